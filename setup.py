@@ -25,7 +25,8 @@ class BuildWithOps(build_py):
             shutil.copyfile(source, target)
         # configure.sh names the Python whose TensorFlow is in use. Its -E keeps pip's out.
         configured = ROOT / ".tf_configure.python"
-        python = [configured.read_text().strip(), "-E"] if configured.exists() else [sys.executable]
+        named = configured.read_text().strip() if configured.exists() else ""
+        python = [named, "-E"] if shutil.which(named) else [sys.executable]
         library, objects = package / "_tfsnap_ops.so", ROOT / "build/objects"
         run_build = f"import runpy; runpy.run_path({str(BUILD)!r}, run_name='__main__')"
         subprocess.run([*python, "-c", run_build, ROOT, library, objects], check=True)

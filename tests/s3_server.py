@@ -21,7 +21,7 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         time.sleep(owner.delay)
         fault = owner.take_fault() if self.command == "GET" and "/chunks/" in self.path else None
-        if fault == "busy":
+        if fault == "busy" or owner.is_down(self.path):
             return self.send_error(503)
         upstream = http.client.HTTPConnection("127.0.0.1", owner.moto_port, timeout=60)
         headers = {name: value for name, value in self.headers.items() if name != "Expect"}
@@ -49,10 +49,14 @@ class _Server(http.server.ThreadingHTTPServer):
 
 
 class S3Server:
-    """Has the bucket "bucket". Each of `faults`, "busy" or "short", spoils one read of a chunk."""
+    """Has the bucket "bucket". Each of `faults`, "busy" or "short", spoils one read of a chunk.
+
+    Any request for whose path `is_down` holds gets a 503.
+    """
 
     def __init__(self):
         self.delay, self.bytes_sent, self.faults = 0.0, 0, collections.deque()
+        self.is_down = lambda path: False
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.moto_port = free.getsockname()[1]
         command = [

@@ -1,10 +1,12 @@
 """After TensorFlow changes, the import rebuilds once, or says what to do."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 import tfsnap
 from support import ROOT
@@ -46,6 +48,10 @@ def test_processes_that_start_together_rebuild_once_outside_the_package(
         f'  cp "{tfsnap.op_library_path()}" "${{@: -1}}"\nfi\n'
     )
     compiler.chmod(0o755)
+    # This one claims to fit, and still does not load.
+    (tmp_path / "site/tfsnap/_tfsnap_ops.json").write_text(
+        json.dumps({"tensorflow": tf.__version__})
+    )
     before = sorted((tmp_path / "site").rglob("*"))
     started = [processes.script(IMPORT, env=environment | {"CXX": str(compiler)}) for _ in range(2)]
     (library,) = set(map(processes.finish, started))

@@ -106,3 +106,9 @@ def test_what_cannot_be_resumed_is_refused(hundred, tmp_path):
     labelled = Dataset.from_tensors((tf.ones([2, 2]), [0, 1]))
     with pytest.raises(ValueError, match="class_weight"):
         fit(labelled, tmp_path, 1, class_weight={0: 1.0, 1: 2.0})
+
+
+def test_a_backup_that_cannot_be_read_is_not_taken_for_none(hundred, tmp_path):
+    (tmp_path / "checkpoint").write_text("not a state file")
+    with pytest.raises(tf.errors.FailedPreconditionError, match="delete the backup"):
+        fit(pairs(hundred), tmp_path, "epoch")

@@ -1,6 +1,7 @@
 """Snapshots on s3://, against a server on loopback."""
 
 import os
+import time
 
 import pytest
 import tensorflow as tf
@@ -63,10 +64,11 @@ def test_shuffles_and_checkpoints_survive_transient_faults(server, path):
     assert ints(tfsnap.load(path)[[399, 0]]) == [399, 0]
 
 
-def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, path):
+def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, path, monkeypatch):
     tfsnap.distributed_save(Dataset.from_tensors(7), path).wait(120)
     iterator = iter(tfsnap.load(path))
-    server.faults.extend(["short"] * 6)
+    monkeypatch.setattr(_s3, "_PATIENCE_S", 0)
+    server.faults.append("short")
     with pytest.raises(tf.errors.UnavailableError, match="chunk_0_0_1"):
         next(iterator)
     assert ints(iterator) == [7]
@@ -85,18 +87,64 @@ def test_a_listing_has_all_its_pages_and_a_creation_is_conditional(server, path,
     assert not keys(server, path)
 
 
+def test_a_save_outlasts_an_outage(server, path, monkeypatch):
+    with GatedSave(path, stop=3, total=9) as save:
+        end = time.monotonic() + 1.5
+        monkeypatch.setattr(server, "is_down", lambda _: time.monotonic() < end)
+        save.finish()
+    assert ints(tfsnap.load(path)) == list(range(9))
+
+
+def test_a_resume_does_not_take_an_outage_for_lost_chunks(server, path, monkeypatch):
+    with GatedSave(path, stop=3, total=9) as save:
+        wait_until(lambda: save.job.progress().elements)
+    monkeypatch.setattr(_s3, "_PATIENCE_S", 0)
+    monkeypatch.setattr(server, "is_down", lambda request: "/chunks/" in request)
+    with pytest.raises(tf.errors.UnavailableError):
+        GatedSave(path, stop=3, total=9, resume=True)
+
+
+def test_a_file_that_is_not_closed_keeps_its_bytes(server, path):
+    tf.io.gfile.GFile(_files.as_path(path), "w").write("kept")
+    assert _files.read(path) == b"kept"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_connections_of_its_own(server):
+    client = _s3._client()
+    if (child := os.fork()) == 0:
+        os._exit(_s3._client.cache_info().currsize)
+    assert os.waitpid(child, 0)[1] == 0 and _s3._client() is client
+
+
+@pytest.mark.parametrize("wrong", ["s3://", "s3:///key", "s3://absent/key", "s3://no spaces/key"])
+def test_a_wrong_bucket_is_named_at_once(server, wrong):
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="bucket"):
+        tfsnap.load(wrong, wait=True, timeout=20)
+
+
 @pytest.mark.slow
-def test_a_cluster_saves_there_and_a_script_ends_cleanly(server, path, processes):
+def test_a_cluster_saves_there_and_a_script_ends_cleanly(server, path, processes, tmp_path):
     code = """
+        lines = tf.data.TextLineDataset("s3://bucket/lines")
+        tfsnap.distributed_save(lines, sys.argv[2]).wait()
         cluster = tfsnap.LocalCluster(1)
         data = tf.data.Dataset.from_tensor_slices(tf.ones([6, 100_000]))
         tfsnap.distributed_save(data, sys.argv[1], cluster.address)
         still_reading = iter(tfsnap.load(sys.argv[1]).repeat().prefetch(100))
         next(still_reading)
         """
-    processes.run(code, path, env=os.environ | server.environment)
+    server.client.put_object(Bucket="bucket", Key="lines", Body=b"a\nb\n")
+    processes.run(code, path, tmp_path / "local", env=os.environ | server.environment)
+    assert ints(tfsnap.load(tmp_path / "local")) == [b"a", b"b"]
     wait_until(lambda: "/DONE" in keys(server, path), 1)
     assert sum(float(tf.reduce_sum(row)) for row in tfsnap.load(path)) == 600_000
+
+
+def test_importing_the_s3_module_registers_the_scheme():
+    import tfsnap.s3  # noqa: F401
+
+    assert "s3" in tf.io.gfile.get_registered_schemes()
 
 
 def test_a_scheme_with_no_file_system_names_the_extra():

@@ -1,7 +1,11 @@
 // The s3:// file system, as a TensorFlow plugin that hands each call to boto3
-// in python/tfsnap/_s3.py. It is registered only when that module asks for it.
+// in python/tfsnap/_s3_plugin.py. It is registered only when that module asks
+// for it.
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -16,7 +20,7 @@
 namespace tfsnap {
 namespace {
 
-// The arguments and results of one call; _s3.py has the first five.
+// The arguments and results of one call; _s3_plugin.py has the first five.
 struct Request {
   const char* method;
   const char* path;
@@ -65,26 +69,43 @@ struct Upload {
   std::string path;
   FILE* spool;
   bool pending = true;
+  bool failed = false;  // Its writer has had an error.
 };
 
 Upload* UploadOf(const TF_WritableFile* file) {
   return static_cast<Upload*>(file->plugin_file);
 }
 
+std::string SpoolFolder() {
+  const char* folder = getenv("TMPDIR");
+  return folder && *folder ? folder : "/tmp";
+}
+
+FILE* NewSpool() {
+  std::string name = SpoolFolder() + "/tfsnap-XXXXXX";
+  const int fd = mkostemp(name.data(), O_CLOEXEC);
+  if (fd < 0) return nullptr;
+  unlink(name.c_str());
+  return fdopen(fd, "w+");
+}
+
 void SpoolFailed(TF_Status* status) {
-  const std::string message =
-      std::string("Cannot buffer an upload in the temporary folder: ") +
-      strerror(errno);
+  const std::string cause = strerror(errno);
+  const std::string message = "Cannot buffer an upload in " + SpoolFolder() +
+                              ": " + cause +
+                              ". Set TMPDIR to a folder with room.";
   TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, message.c_str());
 }
 
 void Send(const TF_WritableFile* file, TF_Status* status) {
   Upload* upload = UploadOf(file);
-  if (fflush(upload->spool) != 0) return SpoolFailed(status);
-  if (upload->pending)
+  if (fflush(upload->spool) != 0 || ferror(upload->spool)) {
+    SpoolFailed(status);
+  } else if (upload->pending) {
     Call({"upload", upload->path.c_str(), nullptr, {fileno(upload->spool)}},
          status);
-  upload->pending = TF_GetCode(status) != TF_OK;
+  }
+  upload->pending = upload->failed = TF_GetCode(status) != TF_OK;
 }
 
 void Stat(const TF_Filesystem*, const char* path, TF_FileStatistics* stats,
@@ -119,7 +140,16 @@ void AddFileOps(TF_FilesystemPluginOps* ops) {
   reading->read = Read;
 
   auto* writing = ops->writable_file_ops = Zeroed<TF_WritableFileOps>();
+  // As on a local disk, a file that is dropped without a close keeps its bytes.
   writing->cleanup = [](auto* file) {
+    if (UploadOf(file)->pending && !UploadOf(file)->failed) {
+      TF_Status* status = TF_NewStatus();
+      Send(file, status);
+      if (TF_GetCode(status) != TF_OK)
+        fprintf(stderr, "tfsnap: a file that was not closed is lost: %s\n",
+                TF_Message(status));
+      TF_DeleteStatus(status);
+    }
     fclose(UploadOf(file)->spool);
     delete UploadOf(file);
   };
@@ -134,8 +164,7 @@ void AddFileOps(TF_FilesystemPluginOps* ops) {
     fseeko(UploadOf(file)->spool, 0, SEEK_END);
     return ftello(UploadOf(file)->spool);
   };
-  writing->sync = Send;
-  writing->close = Send;
+  writing->flush = writing->sync = writing->close = Send;
 }
 
 void AddFileSystemOps(TF_FilesystemPluginOps* ops) {
@@ -148,7 +177,7 @@ void AddFileSystemOps(TF_FilesystemPluginOps* ops) {
   };
   fs->new_writable_file = [](auto*, const char* path, auto* file,
                              auto* status) {
-    FILE* spool = tmpfile();
+    FILE* spool = NewSpool();
     if (!spool) return SpoolFailed(status);
     file->plugin_file = new Upload{path, spool};
   };

@@ -114,7 +114,7 @@ def build(root: Path, library: Path, objects: Path | None = None) -> None:
             return str(target)
 
         # Each compiler takes about a gigabyte.
-        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        with concurrent.futures.ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 3)) as pool:
             compiled = list(pool.map(compile_unit, config["UNITS"]))
         linked = Path(scratch, library.name)
         _run([*compiler, *config["LINKOPTS"], *compiled, *tensorflow["link"], "-o", str(linked)])

@@ -1,6 +1,7 @@
 """The command line's arguments and exit codes. It imports TensorFlow only to run a command."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -81,6 +82,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 def _run(arguments: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    logging.getLogger("botocore").setLevel(logging.WARNING)
     try:
         from tfsnap import _commands
 

@@ -18,6 +18,11 @@ _R = TypeVar("_R")
 
 # How mounted buckets and the like say that they lack a call.
 _UNSUPPORTED = {errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EXDEV, errno.EINVAL, errno.EMLINK}
+_NO_SUCH_FILE = (
+    tf.errors.NotFoundError,
+    tf.errors.InvalidArgumentError,
+    tf.errors.UnimplementedError,
+)
 _THREADS = 32
 
 
@@ -41,8 +46,10 @@ def as_path(path: Any) -> str:
         raise ValueError(f"TensorFlow needs a path in UTF-8; rename {text!r}.") from None
     if is_local(text):
         return str(Path(os.path.expanduser(text)).absolute())
+    if is_local(text := text.rstrip("/")):
+        raise ValueError(f"{path!r} names no bucket. Write it as scheme://bucket/folder.")
     _schemes.require(text)
-    return text.rstrip("/")
+    return text
 
 
 def exists(path: str) -> bool:
@@ -70,13 +77,13 @@ def names_in(folder: str) -> list[str]:
 
 
 def stamp(path: str) -> list[int] | None:
-    """A file's size and time, or None if it is no file."""
+    """A file's size and time, or None if it is no file. A store that fails to tell raises."""
     try:
         if is_local(path):
             local = os.stat(path)
             return [local.st_size, local.st_mtime_ns]
         remote = tf.io.gfile.stat(path)
-    except (OSError, ValueError, tf.errors.OpError):
+    except (OSError, ValueError, *_NO_SUCH_FILE):
         return None
     return [remote.length, remote.mtime_nsec]
 
@@ -155,8 +162,10 @@ def create(path: str, data: bytes) -> bool:
             return True
         finally:
             remove(temporary)
-    elif _schemes.s3 and path.startswith("s3://"):
-        return bool(_schemes.s3.create(path, data))
+    elif _schemes.boto3_serves_s3 and path.startswith("s3://"):
+        from tfsnap import _s3  # It needs boto3.
+
+        return _s3.create(path, data)
     if exists(path):
         return False
     write(path, data)

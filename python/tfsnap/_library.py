@@ -1,11 +1,14 @@
 """Finds the op library that fits the installed TensorFlow, building it if need be, and loads it."""
 
+import contextlib
 import fcntl
 import hashlib
 import json
 import os
+import platform
 import sys
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -27,7 +30,10 @@ def _fits(library: Path) -> bool:
 def _rebuilt() -> Path:
     # A wheel has the sources inside the package; a checkout has them at its top.
     root = _PACKAGE / "_sources" if (_PACKAGE / "_sources").exists() else _PACKAGE.parents[1]
-    digest = hashlib.sha256(os.uname().machine.encode())
+    # Hosts of several kinds may share a cache, and two builds of TensorFlow may share a version.
+    flags = [flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")]
+    host = os.uname().machine, platform.libc_ver(), tf.version.COMPILER_VERSION, flags
+    digest = hashlib.sha256(repr(host).encode())
     for path in _build.source_files(root):
         digest.update(path.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tfsnap")
@@ -53,8 +59,22 @@ def _rebuilt() -> Path:
     return library
 
 
-_PATH = _PACKAGE / _NAME if _fits(_PACKAGE / _NAME) else _rebuilt()
-ops = tf.load_op_library(str(_PATH))
+def _load() -> tuple[Path, Any]:
+    if _fits(_PACKAGE / _NAME):
+        # A wheel from another system may need symbols that this one lacks.
+        with contextlib.suppress(tf.errors.NotFoundError):
+            return _PACKAGE / _NAME, tf.load_op_library(str(_PACKAGE / _NAME))
+    library = _rebuilt()
+    try:
+        return library, tf.load_op_library(str(library))
+    except tf.errors.NotFoundError as error:
+        raise _build.BuildError(
+            f"{library} does not load into this TensorFlow. Delete its folder, and import tfsnap "
+            "again to have it rebuilt."
+        ) from error
+
+
+_PATH, ops = _load()
 
 
 def op_library_path() -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from absl import logging
 
-from tfsnap import _errors, _files, _format, _snapshot, _spec, _tf_private, _view
+from tfsnap import _errors, _files, _format, _schemes, _snapshot, _spec, _tf_private, _view
 from tfsnap._dataset import Dataset
 from tfsnap._recipe import Recipe
 from tfsnap._snapshot import Snapshot
@@ -150,8 +150,10 @@ def load(
     timeout = seconds(timeout)
     roots = _as_roots(path)
     known = [root for root in roots if isinstance(root, str)]
-    if len(known) < len(roots) and element_spec is None:
-        raise ValueError("The path is a symbolic tensor, so `element_spec` must be given.")
+    if len(known) < len(roots):
+        if element_spec is None:
+            raise ValueError("The path is a symbolic tensor, so `element_spec` must be given.")
+        _schemes.provide("s3")
     found = _files.map_io(_snapshot.open_snapshot, known, local=all(map(_files.is_local, known)))
     if wait and element_spec is None and found[0] is None:
         found[0] = _await(known[0], timeout)

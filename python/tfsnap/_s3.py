@@ -1,14 +1,13 @@
-"""The s3:// file system's calls, made with boto3. kernels/s3/plugin.cc gives them to TensorFlow."""
+"""The calls of the s3:// file system, made with boto3 and retried within a bound."""
 
-import _thread
-import ctypes
 import functools
 import io
 import os
+import random
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import boto3
 import botocore.config
@@ -16,42 +15,40 @@ import botocore.exceptions as botocore_errors
 import tensorflow as tf
 from boto3.s3.transfer import TransferConfig
 
-from tfsnap import _errors, _library
+from tfsnap import _errors
 
-_ATTEMPTS = 6
+_T = TypeVar("_T")
+
+_PATIENCE_S = 30.0
 # Executors refuse work once the interpreter has begun to exit, and a save goes on through that.
 _TRANSFER = TransferConfig(
     use_threads=False, multipart_threshold=1 << 30, multipart_chunksize=256 << 20
 )
-_BROKEN_BODY = (
+_BROKEN = (
+    botocore_errors.ConnectionError,
+    botocore_errors.HTTPClientError,
     botocore_errors.IncompleteReadError,
-    botocore_errors.ResponseStreamingError,
-    botocore_errors.ReadTimeoutError,
 )
-
-
-class _Request(ctypes.Structure):
-    _fields_ = (
-        ("method", ctypes.c_char_p),
-        ("path", ctypes.c_char_p),
-        ("target", ctypes.c_char_p),
-        ("numbers", ctypes.c_int64 * 3),
-        ("buffer", ctypes.c_void_p),
-    )
+_jitter = random.SystemRandom()  # Leaves the user's seeded generator alone.
+closing = threading.Event()  # Once set, nothing is tried again.
 
 
 @functools.cache
 def _client() -> Any:
+    # boto3's own retries end within a second, share one quota, and miss a body that breaks off.
     config = botocore.config.Config(
         max_pool_connections=64,
         connect_timeout=10,
-        read_timeout=30,
-        retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+        read_timeout=20,
+        retries={"mode": "standard", "total_max_attempts": 1},
     )
-    # S3_ENDPOINT is tensorflow-io's name for AWS_ENDPOINT_URL.
-    return boto3.Session().client(
-        "s3", endpoint_url=os.environ.get("S3_ENDPOINT") or None, config=config
-    )
+    # S3_ENDPOINT is tensorflow-io's name for it.
+    endpoint = None if os.environ.get("AWS_ENDPOINT_URL") else os.environ.get("S3_ENDPOINT")
+    return boto3.Session().client("s3", endpoint_url=endpoint or None, config=config)
+
+
+# A child that shared its parent's connections would get the replies to another's requests.
+os.register_at_fork(after_in_child=_client.cache_clear)
 
 
 def _object(path: str) -> dict[str, str]:
@@ -73,26 +70,67 @@ def _pages(path: str, **options: Any) -> Iterator[tuple[str, dict[str, Any]]]:
         yield prefix, page
 
 
-def _read(path: str, offset: int, size: int) -> bytes:
-    for attempt in range(_ATTEMPTS if size else 0):
-        try:
-            reply = _client().get_object(
-                **_object(path), Range=f"bytes={offset}-{offset + size - 1}"
-            )
-            return bytes(reply["Body"].read()[:size])
-        except _BROKEN_BODY:
-            # boto3 retries a request, but not a body that breaks off.
-            if attempt + 1 == _ATTEMPTS:
-                raise
-            time.sleep(0.05 * 2**attempt)
-        except botocore_errors.ClientError as error:
-            if _status(error) != 416:  # The range starts past the end.
-                raise
-            break
-    return b""
+def _code(error: Exception) -> str:
+    if not isinstance(error, botocore_errors.ClientError):
+        return ""
+    return str(error.response.get("Error", {}).get("Code"))
 
 
-def _stat(path: str) -> tuple[int, int, bool]:
+def _is_transient(error: Exception) -> bool:
+    status = _status(error)  # 409 means that another write is in flight.
+    busy = status in (408, 409, 429) or (status >= 500 and status != 501)
+    return busy or isinstance(error, _BROKEN) or _code(error) == "RequestTimeout"
+
+
+def _explained(path: str, error: Exception) -> tf.errors.OpError:
+    if isinstance(error, botocore_errors.ParamValidationError) or _code(error) == "NoSuchBucket":
+        kind, cause = tf.errors.InvalidArgumentError, "there is no such bucket"
+        return _errors.make(kind, f"{path}: {cause}. Check its name and AWS_ENDPOINT_URL.")
+    if isinstance(error, FileNotFoundError) or _status(error) == 404:
+        kind, remedy = tf.errors.NotFoundError, ""
+    elif isinstance(error, botocore_errors.NoCredentialsError) or _status(error) in (401, 403):
+        kind = tf.errors.PermissionDeniedError
+        remedy = " Check the AWS credentials and the bucket's policy."
+    else:
+        kind = tf.errors.UnavailableError
+        remedy = " Check the path and AWS_ENDPOINT_URL, and try again."
+    return _errors.make(kind, f"{path}: {str(error).rstrip('.')}.{remedy}")
+
+
+def _retried(call: Callable[..., _T]) -> Callable[..., _T]:
+    """Makes a call that can safely be repeated outlast a fault, and raise TensorFlow's errors."""
+
+    @functools.wraps(call)
+    def retried(path: str, *arguments: Any) -> _T:
+        deadline, longest = time.monotonic() + _PATIENCE_S, 0.05
+        while True:
+            try:
+                return call(path, *arguments)
+            except Exception as error:
+                again = _is_transient(error) and time.monotonic() < deadline
+                if not again or closing.wait(_jitter.uniform(0, longest)):
+                    raise _explained(path, error) from error
+            longest = min(2 * longest, 4)
+
+    return retried
+
+
+@_retried
+def read(path: str, offset: int, size: int) -> bytes:
+    if size == 0:
+        return b""
+    try:
+        reply = _client().get_object(**_object(path), Range=f"bytes={offset}-{offset + size - 1}")
+    except botocore_errors.ClientError as error:
+        if _status(error) == 416:  # The range starts past the end.
+            return b""
+        raise
+    return bytes(reply["Body"].read()[:size])
+
+
+@_retried
+def stat(path: str) -> tuple[int, int, bool]:
+    """The size, the time in nanoseconds, and whether it is a folder."""
     try:
         if _object(path)["Key"].strip("/"):
             head = _client().head_object(**_object(path))
@@ -110,13 +148,48 @@ def _stat(path: str) -> tuple[int, int, bool]:
     raise FileNotFoundError("there is no such object")
 
 
-def _list(path: str) -> Iterator[str]:
-    for prefix, page in _pages(path, Delimiter="/"):
-        yield from (item["Key"].removeprefix(prefix) for item in page.get("Contents", []))
-        yield from (item["Prefix"].removeprefix(prefix) for item in page.get("CommonPrefixes", []))
+@_retried
+def names_in(path: str) -> list[str]:
+    return [
+        name.removeprefix(prefix)
+        for prefix, page in _pages(path, Delimiter="/")
+        for name in [item["Key"] for item in page.get("Contents", [])]
+        + [item["Prefix"] for item in page.get("CommonPrefixes", [])]
+    ]
 
 
-def _delete_all(path: str) -> None:
+@_retried
+def upload(path: str, descriptor: int) -> None:
+    with io.FileIO(os.dup(descriptor)) as spool:
+        spool.seek(0)
+        _client().upload_fileobj(spool, **_object(path), Config=_TRANSFER)
+
+
+@_retried
+def create(path: str, data: bytes) -> bool:
+    """Writes an object only if there is none; returns whether this call made it."""
+    try:
+        _client().put_object(**_object(path), Body=data, IfNoneMatch="*")
+    except botocore_errors.ClientError as error:
+        if _status(error) != 412:
+            raise
+        # A retry of a request that had succeeded gets this too.
+        return bytes(_client().get_object(**_object(path))["Body"].read()) == data
+    return True
+
+
+@_retried
+def copy(path: str, target: str) -> None:
+    _client().copy(_object(path), **_object(target), Config=_TRANSFER)
+
+
+@_retried
+def delete(path: str) -> None:
+    _client().delete_object(**_object(path))
+
+
+@_retried
+def delete_all(path: str) -> None:
     for _, page in _pages(path):
         if keys := [{"Key": item["Key"]} for item in page.get("Contents", [])]:
             reply = _client().delete_objects(
@@ -124,84 +197,3 @@ def _delete_all(path: str) -> None:
             )
             if reply.get("Errors"):
                 raise OSError(reply["Errors"][0].get("Message"))
-
-
-def _serve(request: _Request) -> str:
-    method, path = request.method.decode(), request.path.decode()
-    if method == "read":
-        data = _read(path, *request.numbers[:2])
-        ctypes.memmove(request.buffer, data, len(data))
-        request.numbers[0] = len(data)
-    elif method == "stat":
-        request.numbers[:] = _stat(path)
-    elif method == "list":
-        return "/".join(_list(path))
-    elif method == "upload":
-        with io.FileIO(os.dup(request.numbers[0])) as spool:
-            spool.seek(0)
-            _client().upload_fileobj(spool, **_object(path), Config=_TRANSFER)
-    elif method == "copy":
-        _client().copy(_object(path), **_object(request.target.decode()), Config=_TRANSFER)
-    elif method == "delete":
-        _client().delete_object(**_object(path))
-    else:
-        _delete_all(path)
-    return ""
-
-
-def _as_op_error(path: str, error: BaseException) -> tf.errors.OpError:
-    remedy = ""
-    if isinstance(error, KeyboardInterrupt):
-        code = tf.errors.CANCELLED
-    elif isinstance(error, FileNotFoundError) or _status(error) == 404:
-        code = tf.errors.NOT_FOUND
-    elif isinstance(error, botocore_errors.NoCredentialsError) or _status(error) in (401, 403):
-        code, remedy = (
-            tf.errors.PERMISSION_DENIED,
-            " Check the AWS credentials and the bucket's policy.",
-        )
-    else:
-        code, remedy = tf.errors.UNAVAILABLE, " Check the path and AWS_ENDPOINT_URL, and try again."
-    return _errors.from_code(code, f"{path}: {str(error).rstrip('.')}.{remedy}")
-
-
-_plugin = ctypes.CDLL(_library.op_library_path())
-
-
-@ctypes.CFUNCTYPE(None, ctypes.POINTER(_Request))
-def _handle(request: Any) -> None:
-    try:
-        code, text = tf.errors.OK, _serve(request.contents)
-    except BaseException as raised:  # ctypes would print and drop any that got out.
-        error = _as_op_error(request.contents.path.decode(errors="replace"), raised)
-        code, text = error.error_code, error.message
-        if isinstance(raised, KeyboardInterrupt):
-            # From another thread, since this one would raise it again before it is out of C++.
-            threading.Timer(0.05, _thread.interrupt_main).start()
-    _plugin.tfsnap_s3_reply(request, int(code), text.encode(errors="replace"))
-
-
-def create(path: str, data: bytes) -> bool:
-    """Writes an object only if there is none; returns whether this call made it."""
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            _client().put_object(**_object(path), Body=data, IfNoneMatch="*")
-        except (botocore_errors.ClientError, botocore_errors.BotoCoreError) as error:
-            if _status(error) == 412:
-                # A retry of a request that had succeeded gets this too.
-                return _read(path, 0, len(data) + 1) == data
-            if _status(error) != 409 or attempt == _ATTEMPTS:  # Another write is in flight.
-                raise _as_op_error(path, error) from error
-            time.sleep(0.05 * attempt)
-        else:
-            break
-    return True
-
-
-def register() -> None:
-    _plugin.tfsnap_s3_set_handler(_handle)
-    tf.experimental.register_filesystem_plugin(_library.op_library_path())
-
-
-def close() -> None:
-    _plugin.tfsnap_s3_set_handler(None)

@@ -16,6 +16,7 @@ from tfsnap import (
     _job,
     _pipeline,
     _planner,
+    _schemes,
     _service,
     _snapshot,
     _sources,
@@ -115,6 +116,7 @@ def _start(
     resume: bool,
     detach: bool,
 ) -> SaveJob:
+    _schemes.provide("s3")  # For what the pipeline reads.
     plan = _format.read_plan(root) if resume else None
     if plan is None:
         _store.check_unused(root)
@@ -196,6 +198,7 @@ def resume_stored(root: str, address: str | None, announce: Callable[[], None]) 
             "that began it, with resume=True.",
         )
     pipeline, folder = stored
+    _schemes.provide("s3")
     if os.path.isdir(folder):
         os.chdir(folder)
     if address:

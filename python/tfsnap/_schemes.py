@@ -4,14 +4,13 @@ import atexit
 import importlib
 import importlib.util
 import threading
-from types import ModuleType
 
 import tensorflow as tf
 
-from tfsnap import _errors
+from tfsnap import _errors, _s3_plugin
 
 _lock = threading.Lock()
-s3: ModuleType | None = None  # tfsnap._s3, once s3:// is served by it.
+boto3_serves_s3 = False
 
 
 def _is_registered(scheme: str) -> bool:
@@ -20,11 +19,11 @@ def _is_registered(scheme: str) -> bool:
 
 def provide(scheme: str) -> bool:
     """Registers a file system for a scheme if one is installed; returns whether there is one."""
-    global s3
+    global boto3_serves_s3
     with _lock:
         if not _is_registered(scheme) and scheme == "s3" and importlib.util.find_spec("boto3"):
-            s3 = importlib.import_module("tfsnap._s3")
-            s3.register()
+            _s3_plugin.register()
+            boto3_serves_s3 = True
         # Its plugin fails to load into any later TensorFlow.
         fits = tf.__version__.startswith("2.17.")
         if not _is_registered(scheme) and fits and importlib.util.find_spec("tensorflow_io"):
@@ -43,4 +42,4 @@ def require(path: str) -> None:
 
 
 # Registered before the hook that waits for saves, so it runs after that one.
-atexit.register(lambda: s3 and s3.close())
+atexit.register(_s3_plugin.close)

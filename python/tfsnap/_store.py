@@ -175,7 +175,8 @@ class Store:
         _files.sync(f"{root}/tfsnap")
         _files.write(f"{root}/DONE", b"")
         _files.sync(root)
-        self.lease.release(remove=True)
+        with contextlib.suppress(OSError, tf.errors.OpError):  # The snapshot is whole anyway.
+            self.lease.release(remove=True)
 
     def close(self, error: tf.errors.OpError | None) -> None:
         """Lets go of an unfinished snapshot, and tells its readers of `error`."""

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfsnap import _dataset, _distribute, _files, _tf_private
+from tfsnap import _dataset, _distribute, _errors, _files, _tf_private
 
 __all__ = ["BackupAndRestore"]
 
@@ -72,6 +72,13 @@ class BackupAndRestore(keras.callbacks.Callback):
         self._mid_epoch: list[tuple[Any, Any]] = []
         if self._manager.latest_checkpoint:
             self._restore()
+        elif _files.read(f"{self._folder}/checkpoint") is not None:
+            # The manager takes a state file that it fails to read for none.
+            raise _errors.make(
+                tf.errors.FailedPreconditionError,
+                f"{self._folder}/checkpoint could not be read. Try again, or delete the backup "
+                "to train from the start.",
+            )
         _tf_private.set_first_keras_epoch(model, self._epoch or None)
 
         def train_function(unused: Any) -> Any:

@@ -1,0 +1,11 @@
+"""Importing this module gives TensorFlow the s3:// file system, if it has none yet.
+
+`load` and `distributed_save` do that themselves. Import it to use s3:// before either, as in
+restoring a checkpoint or loading a SavedModel.
+"""
+
+from tfsnap import _schemes
+
+__all__: list[str] = []
+
+_schemes.require("s3://")
