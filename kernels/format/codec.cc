@@ -142,6 +142,12 @@ absl::Status BlockEncoder::Deflate(std::string_view raw, int flush) {
   return absl::OkStatus();
 }
 
+bool MayBeInPlace(Compression compression, size_t stored, size_t raw) {
+  if (compression == Compression::kNone) return stored == raw;
+  return compression == Compression::kSnappy &&
+         stored == 4 + VarintSize(raw) + 4 + raw;
+}
+
 std::optional<std::string_view> RawInPlace(Compression compression,
                                            std::string_view stored) {
   if (compression == Compression::kNone) return stored;

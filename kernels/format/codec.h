@@ -45,6 +45,9 @@ class BlockEncoder {
   int untried_ = 0;  // Frames still to pass over.
 };
 
+// Whether a block of these sizes could be one that RawInPlace takes.
+bool MayBeInPlace(Compression compression, size_t stored, size_t raw);
+
 // The raw bytes of a block, if they lie within `stored` as they are.
 std::optional<std::string_view> RawInPlace(Compression compression,
                                            std::string_view stored);

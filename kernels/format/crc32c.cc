@@ -11,18 +11,14 @@ namespace tfsnap {
 namespace {
 
 #if defined(__x86_64__)
-// The instruction takes three cycles but a new one starts every cycle, so
-// three stripes of this many bytes run side by side.
-constexpr size_t kStripe = 1024;
-
-// Advances a checksum over kStripe zero bytes, which joins two stripes.
+// Advances a checksum over `stripe` zero bytes, which joins two stripes.
 class StripeShift {
  public:
-  __attribute__((target("sse4.2"))) StripeShift() {
+  __attribute__((target("sse4.2"))) explicit StripeShift(size_t stripe) {
     for (int byte = 0; byte < 4; ++byte) {
       for (uint32_t value = 0; value < 256; ++value) {
         uint64_t crc = value << (8 * byte);
-        for (size_t i = 0; i < kStripe; i += 8) crc = _mm_crc32_u64(crc, 0);
+        for (size_t i = 0; i < stripe; i += 8) crc = _mm_crc32_u64(crc, 0);
         table_[byte][value] = crc;
       }
     }
@@ -37,12 +33,16 @@ class StripeShift {
   uint32_t table_[4][256];
 };
 
-__attribute__((target("sse4.2"))) uint32_t HardwareCrc(const char* p, size_t n,
-                                                       uint32_t crc) {
-  uint64_t a = ~crc;
-  for (; n >= 3 * kStripe; p += 3 * kStripe, n -= 3 * kStripe) {
-    static const StripeShift shift;
+// The instruction takes three cycles but a new one starts every cycle, so
+// three stripes run side by side, for as long as `bytes` has three.
+template <size_t kStripe>
+__attribute__((target("sse4.2"))) uint64_t Striped(std::string_view* bytes,
+                                                   uint64_t a) {
+  for (; bytes->size() >= 3 * kStripe; bytes->remove_prefix(3 * kStripe)) {
+    static const StripeShift shift(kStripe);
+    const char* p = bytes->data();
     uint64_t b = 0, c = 0;
+#pragma GCC unroll 5
     for (size_t i = 0; i < kStripe; i += 8) {
       a = _mm_crc32_u64(a, Load<uint64_t>(p + i));
       b = _mm_crc32_u64(b, Load<uint64_t>(p + kStripe + i));
@@ -50,8 +50,17 @@ __attribute__((target("sse4.2"))) uint32_t HardwareCrc(const char* p, size_t n,
     }
     a = shift(shift(a) ^ b) ^ c;
   }
-  for (; n >= 8; p += 8, n -= 8) a = _mm_crc32_u64(a, Load<uint64_t>(p));
-  for (; n > 0; ++p, --n) a = _mm_crc32_u8(a, *p);
+  return a;
+}
+
+__attribute__((target("sse4.2"))) uint32_t HardwareCrc(std::string_view bytes,
+                                                       uint32_t crc) {
+  // Values are often a multiple of 4 KiB, of which the first leaves little.
+  uint64_t a = Striped<1360>(&bytes, ~crc);
+  a = Striped<160>(&bytes, a);
+  for (; bytes.size() >= 8; bytes.remove_prefix(8))
+    a = _mm_crc32_u64(a, Load<uint64_t>(bytes.data()));
+  for (const char byte : bytes) a = _mm_crc32_u8(a, byte);
   return ~static_cast<uint32_t>(a);
 }
 #endif
@@ -61,7 +70,7 @@ __attribute__((target("sse4.2"))) uint32_t HardwareCrc(const char* p, size_t n,
 uint32_t Crc32c(std::string_view bytes, uint32_t crc) {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("sse4.2")) {
-    return HardwareCrc(bytes.data(), bytes.size(), crc);
+    return HardwareCrc(bytes, crc);
   }
 #endif
   return static_cast<uint32_t>(absl::ExtendCrc32c(absl::crc32c_t{crc}, bytes));

@@ -4,9 +4,13 @@
 
 namespace tfsnap {
 
-uint32_t SealRecord(char* record, size_t size) {
+void PutRecordHeader(char* record, size_t size) {
   Store<uint64_t>(record, size);
   Store(record + 8, MaskCrc(Crc32c({record, 8})));
+}
+
+uint32_t SealRecord(char* record, size_t size) {
+  PutRecordHeader(record, size);
   const uint32_t crc = Crc32c({record + kRecordHeader, size});
   Store(record + kRecordHeader + size, MaskCrc(crc));
   return crc;

@@ -18,6 +18,9 @@ constexpr size_t kRecordFooter = 4;
 // A payload is one protocol buffer, and those end at 2 GiB.
 constexpr uint64_t kMaxPayload = (uint64_t{1} << 31) - 1;
 
+// Writes the kRecordHeader bytes that come before a payload of `size`.
+void PutRecordHeader(char* record, size_t size);
+
 // Frames the `size` bytes that lie kRecordHeader past `record`, and returns
 // their checksum.
 uint32_t SealRecord(char* record, size_t size);

@@ -53,7 +53,12 @@ bool ParseShape(std::string_view shape, Dims* dims) {
 }  // namespace
 
 bool ParseTensor(std::string_view proto, WireTensor* tensor) {
-  *tensor = {};
+  // Field by field, since a new WireTensor would cost as much as the parse.
+  tensor->dtype = 0;
+  tensor->dims.resize(0);
+  tensor->count = 1;
+  tensor->content = {};
+  tensor->typed = false;
   tensor->proto = proto;
   const bool ok =
       ForEachField(proto, [&](uint64_t field, uint64_t number, auto bytes) {

@@ -30,6 +30,9 @@ class Chunk {
 
   const std::string& path() const { return path_; }
   bool ours() const { return !index_path_.empty(); }
+  int components() const { return components_; }
+  // For stock's, known only once Index has succeeded.
+  Compression compression() const { return compression_; }
   // Reads the start of a stock chunk to tell; "unknown" if that fails.
   std::string CompressionName() const;
   // For stock's, known only once Index has succeeded, if the name has none.

@@ -87,6 +87,20 @@ absl::StatusOr<char*> Column::AddBlank(int dtype, const Dims& dims) {
   return NextRow();
 }
 
+absl::StatusOr<char*> Column::Vacancy(int dtype, const Dims& dims) {
+  TFSNAP_TRY(ExpectRow(dtype, dims));
+  return data_ + row_bytes_ * rows_;
+}
+
+absl::Status Column::AddStrings(const WireTensor& wire) {
+  absl::InlinedVector<std::string_view, 4> strings;
+  if (!ParseStrings(wire, &strings)) return Malformed();
+  auto* to =
+      reinterpret_cast<tensorflow::tstring*>(data_) + rows_++ * wire.count;
+  for (const std::string_view s : strings) (to++)->assign(s.data(), s.size());
+  return absl::OkStatus();
+}
+
 absl::Status Column::Add(std::string_view record) {
   WireTensor wire;
   if (!ParseTensor(record, &wire)) return Malformed();
@@ -107,11 +121,7 @@ absl::Status Column::Add(std::string_view record) {
       header_.assign(record.begin(), values.begin());
     }
   } else if (spec_.dtype == tensorflow::DT_STRING && !wire.typed) {
-    absl::InlinedVector<std::string_view, 4> strings;
-    if (!ParseStrings(wire, &strings)) return Malformed();
-    auto* to =
-        reinterpret_cast<tensorflow::tstring*>(data_) + rows_++ * wire.count;
-    for (const std::string_view s : strings) (to++)->assign(s.data(), s.size());
+    return AddStrings(wire);
   } else {
     TFSNAP_ASSIGN(Tensor row, DecodeTensor(wire));
     if (spec_.dtype == tensorflow::DT_STRING) {

@@ -50,6 +50,9 @@ class Column {
   absl::Status Add(std::string_view record);
   // Adds a row of plain values for the caller to fill in.
   absl::StatusOr<char*> AddBlank(int dtype, const Dims& dims);
+  // Where the next rows of plain values go; Fill counts those written there.
+  absl::StatusOr<char*> Vacancy(int dtype, const Dims& dims);
+  void Fill(int64_t rows) { rows_ += rows; }
 
   // Whether the records so far must stay in memory until Finish.
   bool needs_records() const { return !ragged_.empty(); }
@@ -58,6 +61,7 @@ class Column {
  private:
   char* NextRow() { return data_ + row_bytes_ * rows_++; }
   absl::Status ExpectRow(int dtype, const Dims& dims);
+  absl::Status AddStrings(const WireTensor& wire);
 
   const ColumnSpec& spec_;
   const Dims& batch_;

@@ -25,11 +25,18 @@ class Rows {
 
   absl::Status Add(const Cut& cut) {
     if (cut.source->row_length() > 0) return AddTokens(cut);
+    TFSNAP_TRY(AddIndexes(cut));
+    return cut.piece ? AddElements(cut) : absl::OkStatus();
+  }
+
+  absl::Status AddIndexes(const Cut& cut) {
     for (int64_t i = 0; with_index_ && i < cut.count; ++i) {
       TFSNAP_TRY(AddIndex(cut.epoch, cut.first + i));
     }
-    return cut.piece ? AddElements(cut) : absl::OkStatus();
+    return absl::OkStatus();
   }
+
+  Column* data() { return data_; }
 
   absl::Status Finish(std::vector<Tensor>* out) {
     for (Column& column : columns_) {
@@ -137,6 +144,14 @@ class Rows {
   char* tokens_ = nullptr;
 };
 
+bool TakesWholeElements(const Cut& cut) {
+  const std::vector<int>& columns = cut.source->columns();
+  for (size_t c = 0; c < columns.size(); ++c) {
+    if (columns[c] != c) return false;
+  }
+  return columns.size() == cut.piece->chunk().components();
+}
+
 absl::Status Blame(const Cut& cut, const absl::Status& status) {
   if (status.ok() || !cut.piece) return status;
   const std::string& path = cut.piece->chunk().path();
@@ -152,7 +167,19 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<Cut> cuts,
   // early.
   constexpr size_t kAhead = 8;
   Rows rows(specs_, batch, with_index_, pool_.get());
+  LastFile file;
   for (size_t i = 0; i < cuts.size(); ++i) {
+    if (const Cut& cut = cuts[i]; cut.alone && layout_ &&
+                                  batch.size() == batch_rank_ &&
+                                  TakesWholeElements(cut)) {
+      Chunk& chunk = cut.piece->chunk();
+      TFSNAP_ASSIGN(const auto index, indexes_.Get(&chunk));
+      if (layout_->TryRead(chunk, index->index, cut.in_chunk, cut.count, &file,
+                           pool_.get(), rows.data())) {
+        TFSNAP_TRY(rows.AddIndexes(cut));
+        continue;
+      }
+    }
     if (i + kAhead < cuts.size() && cuts[i + kAhead].piece) {
       cuts[i + kAhead].piece->Prefetch(cuts[i + kAhead].in_chunk);
     }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/read/column.h"
+#include "kernels/read/fixed_layout.h"
 #include "kernels/read/pieces.h"
 
 namespace tfsnap {
@@ -18,8 +19,13 @@ class Decoder {
  public:
   // With an index, the first two columns are the epoch and the index. The
   // columns of a packed row are positions, segment ids and tokens.
-  Decoder(std::vector<ColumnSpec> specs, bool with_index, size_t index_blocks)
-      : specs_(std::move(specs)), with_index_(with_index) {
+  Decoder(std::vector<ColumnSpec> specs, int batch_rank, bool with_index,
+          size_t index_blocks)
+      : specs_(std::move(specs)),
+        with_index_(with_index),
+        layout_(FixedLayout::Of(
+            absl::MakeConstSpan(specs_).subspan(2 * with_index), batch_rank)),
+        batch_rank_(batch_rank) {
     indexes_.set_capacity(index_blocks);
   }
 
@@ -35,6 +41,8 @@ class Decoder {
  private:
   const std::vector<ColumnSpec> specs_;
   const bool with_index_;
+  const std::optional<FixedLayout> layout_;
+  const size_t batch_rank_;
   const std::shared_ptr<BufferPool> pool_ = BufferPool::Shared();
   RecentIndexes indexes_;
 };

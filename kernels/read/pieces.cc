@@ -14,6 +14,10 @@ namespace {
 constexpr int64_t kLocalRead = 256 << 10;
 constexpr int64_t kRemoteRead = 4 << 20;
 constexpr int64_t kBlockBytes = 32 << 10;
+// A span or an element of this size shares no piece. At worst a span reads the
+// blocks at its ends again, and in return it can be read into its place.
+constexpr int64_t kLargeSpan = 512 << 10;
+constexpr int64_t kLargeElement = 128 << 10;
 
 }  // namespace
 
@@ -84,6 +88,25 @@ absl::Status PiecePlanner::Plan(const Span& span, std::vector<Cut>* cuts,
     const int64_t base = starts[c], units = starts[c + 1] - base;
     const int64_t unit_bytes = std::max<int64_t>(sizes.raw_bytes / units, 1);
 
+    const auto run = [&](int64_t read) {
+      // Whole blocks, if the elements are of one size, so none is read twice.
+      const int64_t block = packed ? 1 : sizes.block_elements;
+      return std::max<int64_t>(read / unit_bytes / block, 1) * block;
+    };
+    if (chunk->ours() && !source->remote() && !packed &&
+        (unit_bytes >= kLargeElement ||
+         Times(span.count, unit_bytes) >= kLargeSpan)) {
+      const int64_t first = at - base, step = run(kLocalRead);
+      const int64_t count =
+          std::min({step - first % step, units - first, span_end - at});
+      cuts->push_back({std::make_shared<Piece>(chunk, -1, first, first + count),
+                       source, at, first, count, span.epoch, 0,
+                       /*alone=*/true});
+      *bytes += count * unit_bytes;
+      at += count;
+      continue;
+    }
+
     int64_t begin = at, end = span_end;
     if (span.access == Span::kWindowed) {
       begin = std::max(span.run_begin * scale, base);
@@ -91,15 +114,11 @@ absl::Status PiecePlanner::Plan(const Span& span, std::vector<Cut>* cuts,
     } else if (span.access != Span::kPoint &&
                (span.stride == 1 ||
                 Times(span.stride, unit_bytes * scale) < 2 * kBlockBytes)) {
-      // Whole blocks, if the elements are of one size, so none is read twice.
-      const int64_t block = packed ? 1 : sizes.block_elements;
-      const int64_t read = source->remote() && span.access == Span::kInOrder
-                               ? kRemoteRead
-                               : kLocalRead;
-      const int64_t run =
-          std::max<int64_t>(read / unit_bytes / block, 1) * block;
-      begin = at - (at - base) % run;
-      end = begin + run;
+      const int64_t step =
+          run(source->remote() && span.access == Span::kInOrder ? kRemoteRead
+                                                                : kLocalRead);
+      begin = at - (at - base) % step;
+      end = begin + step;
     }
     end = std::min(end, base + units);
 

@@ -49,7 +49,7 @@ class Piece {
     for (int line = 0; line < 6; ++line) __builtin_prefetch(start + 64 * line);
   }
 
-  const Chunk& chunk() const { return *chunk_; }
+  Chunk& chunk() const { return *chunk_; }
   // The rest is valid after Load.
   int64_t first_unit() const { return first_unit_; }
   const std::vector<const char*>& starts() const { return elements_.starts; }
@@ -81,6 +81,7 @@ struct Cut {
   int64_t count;
   int64_t epoch;
   int64_t padding;  // Tokens to add after it, which fill the last packed row.
+  bool alone = false;  // Its piece is local, ours, and has no other cut.
 };
 
 // Not thread-safe. It reads nothing itself, but for the scan of a stock chunk.

@@ -317,8 +317,8 @@ absl::Status ReadDataset::Gather(const Tensor& indices,
   }
   Decoder& decoder =
       lookup.decoders
-          .try_emplace(indices.dims(), specs, lookup.view.with_index,
-                       kShuffleIndexBlocks)
+          .try_emplace(indices.dims(), specs, planned.batch.size(),
+                       lookup.view.with_index, kShuffleIndexBlocks)
           .first->second;
   lock.unlock();
   TFSNAP_TRY(ParallelFor(

@@ -23,7 +23,8 @@ Reader::Reader(View view, ReadOptions options)
       by_rows_(view.by_rows),
       view_(std::move(view)),
       cursor_(&view_),
-      decoder_(options_.columns, view_.with_index, IndexBlocks(view_)) {
+      decoder_(options_.columns, by_rows_ ? 0 : view_.batch_levels,
+               view_.with_index, IndexBlocks(view_)) {
   for (const Source* source : view_.sources) remote_ |= source->remote();
   if (remote_) {
     io_threads_ = std::make_unique<tensorflow::thread::ThreadPool>(

@@ -1,8 +1,6 @@
 #include "kernels/write/chunk_writer.h"
 
-#include "kernels/common/files.h"
 #include "kernels/format/crc32c.h"
-#include "tensorflow/core/platform/env.h"
 
 namespace tfsnap {
 namespace {
@@ -29,7 +27,7 @@ absl::Status ChunkWriter::Add(const EncodedElement& element) {
 
 absl::Status ChunkWriter::WriteBlock(std::string_view raw) {
   if (!file_) {
-    TFSNAP_TRY(tensorflow::Env::Default()->NewWritableFile(path_, &file_));
+    TFSNAP_ASSIGN(file_, DurableFile::Create(path_));
   }
   TFSNAP_ASSIGN(std::string_view stored, encoder_.Encode(raw));
   TFSNAP_TRY(file_->Append(stored));
@@ -46,13 +44,13 @@ absl::Status ChunkWriter::Finish(Commit* commit) {
   index.stored.back() += trailer.size();
   index.crcs.back() = Crc32c(trailer, index.crcs.back());
   TFSNAP_TRY(file_->Append(trailer));
-  TFSNAP_TRY(file_->Close());
-
-  const std::string encoded = index.Encode(), index_path = path_ + ".index";
-  TFSNAP_TRY(tensorflow::WriteStringToFile(tensorflow::Env::Default(),
-                                           index_path, encoded));
-  TFSNAP_TRY(MakeDurable(path_));
-  TFSNAP_TRY(MakeDurable(index_path));
+  // Both are written before either is synced, so one journal commit does.
+  const std::string encoded = index.Encode();
+  TFSNAP_ASSIGN(auto index_file, DurableFile::Create(path_ + ".index"));
+  TFSNAP_TRY(index_file->Append(encoded));
+  TFSNAP_TRY(index_file->StartWriteback());
+  TFSNAP_TRY(file_->Finish());
+  TFSNAP_TRY(index_file->Finish());
   commit->elements = index.elements.back();
   commit->stored_bytes = index.stored.back();
   commit->raw_bytes = index.raw.back();

@@ -8,8 +8,8 @@
 #include "kernels/format/block_index.h"
 #include "kernels/format/codec.h"
 #include "kernels/format/manifest.h"
+#include "kernels/write/durable_file.h"
 #include "kernels/write/element_encoder.h"
-#include "tensorflow/core/platform/file_system.h"
 
 namespace tfsnap {
 
@@ -28,7 +28,7 @@ class ChunkWriter {
   absl::Status WriteBlock(std::string_view raw);
 
   const std::string path_;
-  std::unique_ptr<tensorflow::WritableFile> file_;
+  std::unique_ptr<DurableFile> file_;
   BlockEncoder encoder_;
   IndexBuilder builder_;
   std::string block_;

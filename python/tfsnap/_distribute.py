@@ -197,7 +197,7 @@ class DistributedDataset(_Composite, tf.distribute.DistributedDataset):
             )
         return _DatasetParts(self._feed.current(), epochs, length)
 
-    @property
+    @functools.cached_property
     def element_spec(self) -> Any:
         return self._parts().inner.element_spec
 

@@ -45,10 +45,7 @@ def _without_lookahead(dataset: tf.data.Dataset, *, copy_into_pools: bool) -> tf
             node.input[_rewrites.READER_STEPS] = scope.add_constant(kept, tf.string)
         elif node.op in _POOLS and copy_into_pools:
             _repeat_first_input(graph, node)
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    options.experimental_optimization.apply_default_optimizations = False
-    return _tf_private.VariantDataset(graph.build(), dataset.element_spec).with_options(options)
+    return _graph.unoptimized(_tf_private.VariantDataset(graph.build(), dataset.element_spec))
 
 
 @_tf_private.unconverted

@@ -85,7 +85,6 @@ class ViewFeed(Feed):
 
     def steps(self) -> int:
         if self._steps == UNKNOWN:
-            self._description = ""
             with tf.init_scope():
                 self._steps = int(self._view.read().cardinality())
         return self._steps
@@ -95,9 +94,12 @@ class ViewFeed(Feed):
 
     def describe(self) -> str:
         # It changes only until all the snapshots have begun, which a known length implies.
-        if self.steps() == UNKNOWN or not self._description:
-            self._description = json.dumps({"state": _state.get(self._probe())})
-        return self._description
+        if self._description:
+            return self._description
+        settled = self.steps() != UNKNOWN
+        description = json.dumps({"state": _state.get(self._probe())})
+        self._description = description if settled else ""
+        return description
 
     def restart(self, iterator: Any, description: str, epoch: int, steps: int) -> object:
         saved = json.loads(description).get("state")
@@ -157,6 +159,7 @@ class ReplayFeed(Feed):
         return self._strategy.experimental_distribute_dataset(dataset, self._options)
 
     def current(self) -> Any:
+        # A copy reshuffles for its second iterator, so each eager one gets its own.
         if self._built is None or tf.executing_eagerly():
             with tf.init_scope():
                 self._built = self._distribute(int(epoch_of(self.epochs)[0]))
@@ -201,7 +204,7 @@ def _batch_sizes(dataset: tf.data.Dataset) -> list[int]:
     graph = Graph.of(_tf_private.variant_of(dataset))
     sizes = []
     for node in graph.upstream():
-        if node.op in _op_kinds.BATCHES or node.op == "ParallelBatchDataset":
+        if node.op in _op_kinds.BATCHES:
             sizes.append(int(graph.top.constant(node, 1)))
         elif node.op == "TfsnapReadDataset":
             steps = graph.top.constant(node, _rewrites.READER_STEPS)

@@ -27,6 +27,14 @@ def value_of(constant: NodeDef) -> Any:
         return np.asarray(tf.io.parse_tensor(tensor.SerializeToString(), tf.string).numpy(), object)
 
 
+def unoptimized(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The dataset, run as it is written: with no rewrites, tuning or added prefetch."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return dataset.with_options(options)
+
+
 def output_attrs(flat_spec: Sequence[tf.TensorSpec]) -> dict[str, Any]:
     """For `Scope.add`, the attributes that say what a dataset yields."""
     return {

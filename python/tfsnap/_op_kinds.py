@@ -15,7 +15,9 @@ SHUFFLES = _ops(
     "ShuffleAndRepeatDataset ShuffleAndRepeatDatasetV2"
 )
 PARSERS = _ops("ParseExampleDataset ParseExampleDatasetV2")
-BATCHES = _ops("BatchDataset BatchDatasetV2 PaddedBatchDataset PaddedBatchDatasetV2")
+BATCHES = _ops(
+    "BatchDataset BatchDatasetV2 ParallelBatchDataset PaddedBatchDataset PaddedBatchDatasetV2"
+)
 CSV_READERS = _ops("CSVDataset CSVDatasetV2")
 
 # How many inputs follow the function's captured ones; the first of them is the cycle length.
@@ -69,8 +71,7 @@ CHEAP_DATASETS = (
     | frozenset(INTERLEAVES)
     | _ops(
         "TfsnapReadDataset LoadDataset AssertCardinalityDataset DirectedInterleaveDataset "
-        "ParallelBatchDataset RebatchDatasetV2 TakeWhileDataset UniqueDataset WindowDataset "
-        "ScanDataset"
+        "RebatchDatasetV2 TakeWhileDataset UniqueDataset WindowDataset ScanDataset"
     )
 )
 

@@ -1,6 +1,7 @@
 """A planned pipeline: what the writer kernel runs, and how it travels and is stored."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Sequence
@@ -48,21 +49,26 @@ class Pipeline:
     threads: tuple[int, int]  # The least and the most in each writer.
     reseed: bool
 
+    @functools.cached_property
+    def _opaque(self) -> bytes | tf.errors.OpError:
+        """Its variants and resources as a graph, or why they have none."""
+        tensors = [t for t in self.graph.captured.values() if t.dtype in (tf.variant, tf.resource)]
+        try:
+            return _graph.serialize_tensors(tensors) if tensors else b""
+        except tf.errors.OpError as error:
+            return error.with_traceback(None)
+
     def size(self, *, spilling: bool = False) -> int:
-        """About the bytes of its graph, without the resources."""
+        """About the bytes of its graph."""
         tensors = [t for t in self.graph.captured.values() if not (spilling and _is_plain(t))]
-        return int(self.graph.definition.ByteSize()) + sum(map(_size, tensors))
+        opaque = len(self._opaque) if isinstance(self._opaque, bytes) else 0
+        return int(self.graph.definition.ByteSize()) + opaque + sum(map(_size, tensors))
 
     def why_local(self) -> str | None:
         """Why no other process can run it, if that is so."""
-        graphs = [self.graph.definition]
-        for tensor in self.graph.captured.values():
-            if tensor.dtype in (tf.variant, tf.resource):
-                try:
-                    encoded = _graph.serialize_tensors([tensor])
-                except tf.errors.OpError as error:
-                    return f"it has a step that cannot be serialised ({_errors.describe(error)})"
-                graphs.append(tf.compat.v1.GraphDef.FromString(encoded))
+        if not isinstance(self._opaque, bytes):
+            return f"it has a step that cannot be serialised ({_errors.describe(self._opaque)})"
+        graphs = [self.graph.definition, tf.compat.v1.GraphDef.FromString(self._opaque)]
         functions = [function for graph in graphs for function in graph.library.function]
         if any(node.op in _op_kinds.PYTHON for f in functions for node in f.node_def):
             return "it calls Python"

@@ -93,7 +93,7 @@ def _commuting_steps(graph: Graph, open_interleaves: set[str], counted: bool) ->
     node = graph.node(graph.output)
     steps, multiple, ignoring = 0, 1, False
     while True:
-        if node.op in _op_kinds.BATCHES or node.op == "ParallelBatchDataset":
+        if node.op in _op_kinds.BATCHES:
             if ignoring:
                 break
             multiple *= int(graph.top.constant(node, 1))

@@ -48,12 +48,15 @@ class ResumableIterator(
         self._name = f"tfsnap_{_view.new_token()}"
         self._dataset = _state.build(self._recipe, steady=True) if self._recipe else dataset
         _state.restart(self.resource_handle, self._dataset)
+        self._eager = _tf_private.iterator_on(self.resource_handle, self.element_spec)
 
     @property
     def element_spec(self) -> Any:
         return self._dataset.element_spec
 
     def _plain(self) -> tf.data.Iterator:
+        if tf.executing_eagerly():
+            return self._eager
         return _tf_private.iterator_on(self.resource_handle, self.element_spec)
 
     def __iter__(self) -> "ResumableIterator":

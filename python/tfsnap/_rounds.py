@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsnap import _format, _pipeline, _tf_private
+from tfsnap import _format, _graph, _pipeline, _tf_private
 
 _RECEIPT = struct.Struct("<QQIIqQ")
 
@@ -64,13 +64,6 @@ def _next_receipts() -> Any:
         return tf.function(get_next, autograph=False).get_concrete_function(
             tf.TensorSpec([], tf.resource)
         )
-
-
-def _iterate(receipts: tf.data.Dataset) -> tf.data.Iterator:
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    options.experimental_optimization.apply_default_optimizations = False
-    return iter(receipts.with_options(options))
 
 
 class Round:
@@ -129,7 +122,7 @@ class Round:
                     receipts = _tf_private.read_from_service(
                         address, dataset_id, _pipeline.RECEIPTS, job
                     )
-                    outcomes.append(_iterate(receipts))
+                    outcomes.append(iter(_graph.unoptimized(receipts)))
             except Exception as error:
                 outcomes.append(error)
             answered.set()
@@ -145,7 +138,10 @@ class Round:
 
     def _read(self) -> None:
         writer, self._dataset = self._dataset, None
-        iterator = self._join_job(self._address, writer) if self._address else _iterate(writer)
+        if self._address:
+            iterator = self._join_job(self._address, writer)
+        else:
+            iterator = iter(_graph.unoptimized(writer))
         get_next = _tf_private.cancelable(self._cancellation, _next_receipts())
         while not self._cancellation.is_cancelled:
             more, encoded = get_next(_tf_private.iterator_resource(iterator))

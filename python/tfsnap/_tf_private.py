@@ -1,5 +1,8 @@
 """Every use of TensorFlow's private Python API, so that an upgrade has one file to check."""
 
+import functools
+import itertools
+import operator
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -12,6 +15,8 @@ from tensorflow.python.data.ops import dataset_ops, iterator_ops
 from tensorflow.python.data.util import nest, structure
 from tensorflow.python.eager import cancellation, context
 from tensorflow.python.framework import composite_tensor, errors_impl, op_def_registry
+from tensorflow.python.ops import gen_dataset_ops, gen_ragged_conversion_ops
+from tensorflow.python.ops.ragged import row_partition
 from tensorflow.python.saved_model import nested_structure_coder, save_context
 from tensorflow.python.trackable import base as trackable
 from tensorflow.python.types import distribute as distribute_types
@@ -38,6 +43,52 @@ map_leaves = nest.map_structure
 error_class = errors_impl.exception_type_from_error_code
 
 
+def _assembler(spec: Spec) -> Callable[[list[tf.Tensor]], Any]:
+    """What `from_flat` does for a spec, with all that depends only on the spec done once."""
+    if type(spec) is tf.TensorSpec:
+        return operator.itemgetter(0)
+    if type(spec) is tuple or type(spec) is dict:
+        keys = sorted(spec) if isinstance(spec, dict) else range(len(spec))
+        ends = list(itertools.accumulate((len(flat_specs(spec[key])) for key in keys), initial=0))
+        parts = {
+            key: (_assembler(spec[key]), slice(*ends[i : i + 2])) for i, key in enumerate(keys)
+        }
+        if isinstance(spec, tuple):
+            return lambda flat: tuple(make(flat[at]) for make, at in parts.values())
+        named = [(key, *parts[key]) for key in spec]
+        return lambda flat: {key: make(flat[at]) for key, make, at in named}
+    if type(spec) is tf.RaggedTensorSpec and spec.ragged_rank == 1 and spec.shape[1:2] == [None]:
+
+        def ragged(flat: list[tf.Tensor]) -> tf.RaggedTensor:
+            (splits,), values = gen_ragged_conversion_ops.ragged_tensor_from_variant(
+                flat[0], -1, 1, spec.dtype, spec.row_splits_dtype
+            )
+            rows = row_partition.RowPartition(
+                splits, internal=row_partition._row_partition_factory_key
+            )
+            return tf.RaggedTensor(values, rows, internal=True)
+
+        return ragged
+    return functools.partial(from_flat, spec)
+
+
+class _Iterator(iterator_ops.OwnedIterator):
+    """Stock's iterator, whose Python would take longer for a batch than the reader does."""
+
+    @functools.cached_property
+    def _prepared(self) -> tuple[Any, ...]:
+        dtypes = [dtype.as_datatype_enum for dtype in self._flat_output_types]
+        shapes = [shape.as_list() if shape else None for shape in self._flat_output_shapes]
+        return _assembler(self._element_spec), dtypes, shapes
+
+    def _next_internal(self) -> Any:
+        eager = context.context()
+        if not eager.executing_eagerly() or eager.is_async():
+            return super()._next_internal()
+        assemble, dtypes, shapes = self._prepared
+        return assemble(gen_dataset_ops.iterator_get_next(self._iterator_resource, dtypes, shapes))
+
+
 class VariantDataset(dataset_ops.DatasetV2):
     """The dataset in a variant tensor. It keeps `inputs` alive, and has their options."""
 
@@ -52,6 +103,12 @@ class VariantDataset(dataset_ops.DatasetV2):
 
     def _inputs(self) -> list[tf.data.Dataset]:
         return list(self.__inputs)
+
+    def __iter__(self) -> tf.data.Iterator:
+        if not tf.executing_eagerly():
+            return super().__iter__()
+        with tf.device(self._variant_tensor.device):
+            return _Iterator(self)
 
 
 def variant_of(dataset: tf.data.Dataset) -> tf.Tensor:
@@ -137,7 +194,7 @@ def iterator_resource(iterator: Any) -> tf.Tensor | None:
 
 
 def iterator_on(resource: tf.Tensor, spec: Spec) -> tf.data.Iterator:
-    return iterator_ops.OwnedIterator(components=(resource,), element_spec=spec)
+    return _Iterator(components=(resource,), element_spec=spec)
 
 
 def iterator_saveable(resource: tf.Tensor, name: str, policy: Any) -> Any:

@@ -1,0 +1,107 @@
+"""The short cuts of the reader and its iterator give what the long way gives."""
+
+import collections
+import gc
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfsnap
+from support import Dataset, chunk_files, flip_bit, ints, rows, wait_until
+
+
+def arrays(count, *widths):
+    rng = np.random.default_rng(0)
+    return tuple(rng.integers(0, 256, (count, width), np.uint8) for width in widths)
+
+
+def in_one_chunk(columns):
+    return Dataset.from_tensors(columns).unbatch()
+
+
+def assert_equal(batches, columns, order):
+    got = [np.concatenate(column) for column in zip(*batches, strict=True)]
+    assert all(np.array_equal(a, b[order]) for a, b in zip(got, columns, strict=True))
+
+
+@pytest.mark.parametrize("compression", [None, "snappy", "gzip"])
+@pytest.mark.parametrize("widths", [(4096,), (3, 2048, 5000), (140_000, 1), (300_000,)], ids=str)
+def test_large_values_are_read_into_place(widths, compression, save):
+    count, rng = 3_000_000 // sum(widths), random.Random(0)
+    columns = arrays(count, *widths)
+    columns[0][count // 2 : count // 2 + count // 8] = 0  # These blocks do compress.
+    dataset = tfsnap.load(save(in_one_chunk(columns), compression=compression))
+    for _ in range(4):
+        skip, size = rng.randrange(count // 3), rng.randrange(count // 5, count)
+        assert_equal(dataset.skip(skip).batch(size), columns, slice(skip, None))
+    where, shuffled = dataset.global_shuffle(1).with_index().batch(count)[0]
+    assert_equal([shuffled], columns, where["index"].numpy())
+    assert_equal([dataset[[2, 0]]], columns, [2, 0])
+
+
+def test_rows_of_one_size_and_other_shapes_are_refused(save):
+    def make(n):
+        return tf.zeros(tf.where(n < 100, [64, 32], [32, 64]))
+
+    path = save(Dataset.from_tensors(tf.range(128)).unbatch().map(make), compression=None)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="different shapes"):
+        next(iter(tfsnap.load(path, tf.TensorSpec([64, 32])).batch(128)))
+
+
+@pytest.mark.parametrize("compression", [None, "snappy"])
+def test_a_read_into_place_notices_any_flipped_bit(compression, save):
+    path = save(in_one_chunk(arrays(200, 4096, 8)), compression=compression)
+    (file,) = chunk_files(path)
+    size = file.stat().st_size
+    for position in [0, 9, 20, size - 1, *random.Random(0).sample(range(size), 8)]:
+        flip_bit(file, position)
+        with pytest.raises(tf.errors.DataLossError, match=re.escape(str(file))):
+            next(iter(tfsnap.load(path).batch(200)))
+        flip_bit(file, position)
+
+
+Pair = collections.namedtuple("Pair", "a b")
+
+
+def test_the_iterator_builds_the_structures_that_stock_builds(hundred):
+    def nested(n):
+        ragged = tf.ragged.range([n % 3, 2])
+        wide = tf.RaggedTensor.from_row_lengths(tf.ones([3, 2]), tf.constant([1, 2]))
+        even = tf.RaggedTensor.from_uniform_row_length(tf.range(4), 2)
+        ordered = collections.OrderedDict(z=n, y=tf.sparse.from_dense([n, 0]))
+        return {"z": (n, None, (), ragged), "a": Pair(wide, even), "m": ordered, "e": {}}
+
+    dataset = tfsnap.load(hundred).take(4).map(nested)
+    for ours, stock in zip(dataset, dataset.filter(lambda _: True), strict=True):
+        assert repr(ours) == repr(stock) and rows([ours["z"]]) == rows([stock["z"]])
+        assert ours["a"].a.shape == stock["a"].a.shape and ours["a"].b.shape == stock["a"].b.shape
+
+
+def test_the_iterator_works_eagerly_and_in_a_function_by_turns(hundred):
+    iterator, step = iter(tfsnap.load(hundred)), tf.function(lambda iterator: next(iterator))
+    assert ints([next(iterator), step(iterator), iterator.get_next()]) == [0, 1, 2]
+
+
+def test_the_reader_keeps_to_a_private_thread_pool(hundred):
+    def readers():
+        names = (path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
+        return sum("tfsnap_read" in name for name in names)
+
+    gc.collect()
+    options, before = tf.data.Options(), readers()
+    options.threading.private_threadpool_size = 1
+    iterator = iter(tfsnap.load(hundred).repeat().with_options(options))
+    assert ints(next(iterator) for _ in range(50)) == list(range(50))
+    wait_until(lambda: readers() > before)
+    assert readers() == before + 1
+
+
+def test_the_profiler_sees_the_reader(hundred, tmp_path):
+    with tf.profiler.experimental.Profile(str(tmp_path)):
+        assert len(list(tfsnap.load(hundred))) == 100
+    (trace,) = (file.read_bytes() for file in tmp_path.rglob("*.xplane.pb"))
+    assert b"Iterator::Root::TfsnapRead" in trace and b"TfsnapRead::Decode" in trace
