@@ -20,23 +20,26 @@ cc_library(
     deps = ["@tensorflow//:framework"],
 )
 
-cc_binary(
-    name = "_tfsnap_ops.so",
+cc_library(
+    name = "kernels",
     srcs = [unit + "_unit.cc" for unit in UNITS],
     copts = COPTS + TF_COPTS,
+    linkstatic = True,
+    deps = [":sources"],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "_tfsnap_ops.so",
     linkopts = LINKOPTS,
     linkshared = True,
-    deps = [":sources"],
+    deps = [":kernels"],
 )
 
 cc_test(
-    name = "format_test",
+    name = "parsers_test",
     size = "small",
-    srcs = [
-        "kernels/format_unit.cc",
-        "tests/fuzz/parsers.cc",
-        "tests/fuzz/seeded_run.cc",
-    ],
+    srcs = glob(["tests/fuzz/*.cc"]),
     copts = COPTS + TF_COPTS,
-    deps = [":sources"],
+    deps = [":kernels"],
 )

@@ -7,9 +7,10 @@ export TF_CPP_MIN_LOG_LEVEL ?= 1
 
 LIBRARY := python/tfsnap/_tfsnap_ops.so
 CXX_FILES := $(wildcard ops/*.cc kernels/*/*.cc kernels/*/*.h)
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+OTHER_CXX_FILES := $(wildcard tests/fuzz/*.cc benchmarks/*/*.cc)
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
-.PHONY: run test bench lint format library
+.PHONY: run test bench bench-peers fuzz lint format library
 run: library
 	$(BIN)/python examples/train_while_saving.py $(ARGS)
 
@@ -19,16 +20,23 @@ test: library .venv/tools
 bench: library .venv/tools
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
+bench-peers: library .venv/peers .venv-litdata/ready
+	$(BIN)/python benchmarks/peers.py --litdata_python=.venv-litdata/bin/python \
+		--chart=build/peers.svg $(ARGS)
+
+fuzz: .venv/tensorflow
+	$(BIN)/python tests/fuzz/run.py $(ARGS)
+
 lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) tests/fuzz/*.cc
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) $(OTHER_CXX_FILES)
 
 format: .venv/tools
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	@$(BIN)/clang-format -i $(CXX_FILES) tests/fuzz/*.cc
+	@$(BIN)/clang-format -i $(CXX_FILES) $(OTHER_CXX_FILES)
 
 library: $(LIBRARY)
 
@@ -44,4 +52,14 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 
 .venv/tools: requirements-dev.txt .venv/tensorflow
 	$(PIP) -r requirements-dev.txt
+	touch $@
+
+.venv/peers: .venv/tensorflow
+	$(PIP) array-record grain matplotlib psutil
+	touch $@
+
+# PyTorch and TensorFlow pin their libraries differently.
+.venv-litdata/ready:
+	$(PYTHON) -m venv .venv-litdata
+	.venv-litdata/bin/python -m pip install --quiet torch==2.13.0 litdata
 	touch $@

@@ -1,6 +1,7 @@
 """Timing, workloads and processes for the benchmarks."""
 
 import contextlib
+import functools
 import re
 import statistics
 import subprocess
@@ -8,41 +9,31 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 from absl import flags
 
 import tfsnap
+from contenders.tf_data import in_memory
+from workloads import WORKLOADS
 
 REPEATS = flags.DEFINE_integer("repeats", 5, "Runs of each contender.", lower_bound=1)
 
 COUNTS = {"rows": 200_000, "tokens": 40_000, "images": 2_000}
-BATCHES = {"rows": 256, "tokens": 256, "images": 32}
+
+workload = functools.cache(lambda name: WORKLOADS[name]())
 
 
-def workload(name: str) -> tf.data.Dataset:
-    rng, n = np.random.default_rng(0), COUNTS[name]
-    if name == "tokens":
-        return tf.data.Dataset.from_tensor_slices(rng.integers(0, 50_000, (n, 1024), np.int32))
-    if name == "images":
-        return tf.data.Dataset.from_tensor_slices(rng.integers(0, 256, (n, 224, 224, 3), np.uint8))
-    return tf.data.Dataset.from_tensor_slices(
-        {
-            "id": np.arange(n),
-            "dense": rng.random((n, 13), np.float32),
-            "sparse": rng.integers(0, 1 << 40, (n, 26)),
-            "label": rng.random(n, np.float32),
-        }
-    )
+def source(name: str) -> tf.data.Dataset:
+    return in_memory(workload(name).columns)
 
 
 def saved(folder: Path, name: str, make: Callable[[], tf.data.Dataset] | None = None) -> str:
     """The path of an uncompressed snapshot, which is made on first use."""
     if not (folder / name).exists():
         tfsnap.distributed_save(
-            make() if make else workload(name), folder / name, compression=None
+            make() if make else source(name), folder / name, compression=None
         ).wait()
     return str(folder / name)
 
@@ -88,21 +79,25 @@ def bytes_read() -> int:
 
 
 _PEAK = """
-import re, sys, tensorflow as tf, tfsnap
+import re, sys, time, tensorflow as tf, tfsnap
 def megabytes(name):
     return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000
-tf.zeros(1)
-baseline = megabytes("VmRSS")
+list(tf.data.Dataset.range(1))
+idle, start = megabytes("VmRSS"), time.perf_counter()
 {code}
-print(baseline, megabytes("VmHWM"))
+print(megabytes("VmHWM") - idle, time.perf_counter() - start)
 """
 
 
-def memory(code: str, *arguments: Any) -> tuple[float, float]:
-    """The MB that a new process has with tfsnap imported, and its peak after `code`."""
+class Cost(NamedTuple):
+    extra: float  # The peak MB above those of an idle process with tfsnap imported.
+    seconds: float
+
+
+def memory(code: str, *arguments: Any) -> Cost:
+    """What `code` costs in a new process."""
     command = [sys.executable, "-c", _PEAK.format(code=code), *map(str, arguments)]
-    baseline, peak = subprocess.run(command, check=True, capture_output=True).stdout.split()
-    return float(baseline), float(peak)
+    return Cost(*map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split()))
 
 
 @contextlib.contextmanager

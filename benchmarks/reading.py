@@ -1,25 +1,13 @@
-"""Reading: in order, shuffled, restored, shared among hosts, mixed and packed."""
+"""Reading: beside training, restored, shuffled, shared among hosts, mixed and packed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 import tfsnap
-from harness import (
-    BATCHES,
-    COUNTS,
-    bytes_read,
-    epoch,
-    medians,
-    memory,
-    report,
-    saved,
-    seconds,
-    versus,
-    workload,
-)
+from harness import COUNTS, bytes_read, epoch, medians, report, saved, versus
 
 AUTOTUNE = tf.data.AUTOTUNE
 
@@ -28,44 +16,24 @@ def _stock(path: str) -> tf.data.Dataset:
     return tf.data.Dataset.load(path, reader_func=lambda chunks: chunks.flat_map(lambda c: c))
 
 
-def _fastest_stock(
-    folder: Path, name: str, finish: Callable[[tf.data.Dataset], tf.data.Dataset]
-) -> Callable[[], None]:
-    """Tries stock's readers and batchers on a fifth of the data, and keeps the fastest."""
-    path, single = saved(folder, name), folder / f"{name}-stock"
-    if not single.exists():
-        workload(name).save(str(single))
-    readers = [tf.data.Dataset.load(path), _stock(path), tf.data.Dataset.load(str(single))]
-    size, fifth = BATCHES[name], COUNTS[name] // BATCHES[name] // 5
-    choices = [
-        finish(reader).batch(size, num_parallel_calls=calls).prefetch(AUTOTUNE)
-        for reader in readers
-        for calls in (None, AUTOTUNE)
-    ]
-    return epoch(
-        min(choices, key=lambda d: seconds(epoch(d.take(fifth), fifth * size))), COUNTS[name]
+def training(folder: Path) -> None:
+    weights = tf.Variable(tf.zeros([1024, 1024]))
+
+    @tf.function
+    def step(tokens: tf.Tensor) -> None:
+        inputs = tf.cast(tokens, tf.float32) / 50_000
+        weights.assign_sub(1e-6 * tf.transpose(inputs) @ (inputs @ weights - inputs))
+
+    def train(batches: Iterable[tf.Tensor]) -> Callable[[], object]:
+        return lambda: [step(batch) for batch in batches]
+
+    dataset = tfsnap.load(saved(folder, "tokens")).global_shuffle(1).batch(256, drop_remainder=True)
+    read, held = medians(train(dataset), train(list(dataset)))
+    report(
+        f"Training steps of {held / len(dataset) * 1e3:.0f} ms on all cores: fed by a shuffle, "
+        "against batches in memory",
+        f"{held / read:.2f}x",
     )
-
-
-def read(folder: Path) -> None:
-    for name, target in (("rows", 10), ("tokens", 3), ("images", 2)):
-        dataset, size, count = tfsnap.load(saved(folder, name)), BATCHES[name], COUNTS[name]
-        contenders = [
-            epoch(dataset.batch(size), count),
-            epoch(dataset.global_shuffle(1).batch(size), count),
-            _fastest_stock(folder, name, lambda d: d),
-        ]
-        if name == "rows":
-            contenders.append(_fastest_stock(folder, name, lambda d: d.shuffle(10_000)))
-        ordered, shuffled, stock, *stock_shuffled = medians(*contenders)
-        report(f"Read {name}, against stock", versus(ordered, stock), f"{target}x")
-        report(
-            f"Shuffle {name}, against our order",
-            f"{ordered / shuffled:.2f}x ({shuffled:.3f} s)",
-            "0.5x",
-        )
-        for theirs in stock_shuffled:
-            report("Shuffle rows, against stock's buffer of 10,000", versus(shuffled, theirs), "8x")
 
 
 def restore(folder: Path) -> None:
@@ -111,15 +79,6 @@ def shuffle(folder: Path) -> None:
         "nearly uniform",
     )
     tenth = saved(folder, "sorted-tenth", _sorted_by_label(count // 10))
-    for what, step in (("in order", ""), ("shuffled", ".global_shuffle(1)")):
-        code = f"for _ in tfsnap.load(sys.argv[1]){step}.batch(256): pass"
-        (base, small), (_, large) = memory(code, tenth), memory(code, path)
-        report(
-            f"Peak memory, reading 0.42 GB and 4.2 GB {what}",
-            f"{small:.0f} MB and {large:.0f} MB ({base:.0f} MB idle)",
-            "within 20%",
-        )
-
     stored = sum(file.stat().st_size for file in Path(tenth, "chunks").iterdir())
     for hosts, sizes in ((4, (8, 32, 100, 256, 1000)), (3, (256,)), (64, (256,)), (256, (256,))):
         ratios = []

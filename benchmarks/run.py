@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [SECTION ...]
 
-It needs about 8 GB in the temporary folder, and the `s3` section needs requirements-dev.txt.
+It needs about 10 GB in the temporary folder, and the `s3` section needs requirements-dev.txt.
 """
 
 import os
@@ -17,19 +17,23 @@ from absl import app
 
 import object_store
 import reading
+import scale
 import writing
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        reading.read,
+        reading.training,
         reading.restore,
         reading.combine,
         writing.save,
-        writing.scale,
+        writing.costly,
         writing.follow,
         writing.slices,
         reading.shuffle,
+        scale.tenfold,
+        scale.chunks,
+        scale.cluster,
         object_store.s3,
     )
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 import tensorflow as tf
 
 import tfsnap
-from harness import COUNTS, REPEATS, medians, memory, report, service, versus, workload
+from harness import COUNTS, REPEATS, medians, memory, report, service, source, versus
 
 _numbers = itertools.count()
 
@@ -57,7 +57,7 @@ def _stock(folder: Path, dataset: tf.data.Dataset, address: str) -> Callable[[],
 
 def _in_slabs(name: str) -> tf.data.Dataset:
     """Stock writes a file for each element of its source, so it is best given a few large ones."""
-    slabs = next(iter(workload(name).batch(COUNTS[name] // 16).batch(16)))
+    slabs = next(iter(source(name).batch(COUNTS[name] // 16).batch(16)))
     return tf.data.Dataset.from_tensor_slices(slabs).unbatch()
 
 
@@ -82,10 +82,19 @@ def save(folder: Path) -> None:
             )
 
 
-def scale(folder: Path) -> None:
+def costly(folder: Path) -> None:
+    dataset = tf.data.Dataset.range(1920).shuffle(1920).map(_costly, tf.data.AUTOTUNE)
+    saving, iterating = medians(
+        _ours(folder, dataset, None), lambda: dataset.reduce(0, lambda n, _: n + 1)
+    )
+    report(
+        "A costly map on all cores: saved, against merely iterated",
+        f"{iterating / saving:.2f}x ({saving:.2f} s against {iterating:.2f} s)",
+        "0.85x",
+    )
+    dataset = tf.data.Dataset.range(1920).shuffle(1920).map(_costly)
     with service(2, _fresh(folder)) as two, service(1, _fresh(folder)) as one:
-        costly = tf.data.Dataset.range(1920).shuffle(1920).map(_costly)
-        both, single = medians(_ours(folder, costly, two), _ours(folder, costly, one))
+        both, single = medians(_ours(folder, dataset, two), _ours(folder, dataset, one))
         report(
             "A costly map after a shuffle: two workers, against one", versus(both, single), "1.7x"
         )
@@ -116,17 +125,6 @@ def follow(folder: Path) -> None:
         "From producing the first batch to reading it, in a save of two months",
         f"{waited:.2f} s",
         "2 s",
-    )
-    code = (
-        "dataset = tf.data.Dataset.range(int(sys.argv[2])).map(lambda n: tf.fill([512], n))\n"
-        "tfsnap.distributed_save(dataset, sys.argv[1], compression=None).wait()"
-    )
-    (base, small), (_, large) = (memory(code, _fresh(folder), n) for n in (40_000, 400_000))
-    _tidy(folder)()
-    report(
-        "Peak memory, saving 0.17 GB and 1.7 GB",
-        f"{small:.0f} MB and {large:.0f} MB ({base:.0f} MB idle)",
-        "within 20%",
     )
 
 
@@ -171,7 +169,7 @@ def slices(folder: Path) -> None:
         "    tfsnap.append_slices(sys.argv[1], ['v'], [spec], [tf.fill([size], 1.5)])\n"
         "tfsnap.merge_appended_slices(sys.argv[1])"
     )
-    extra = [peak - base for base, peak in (memory(code, _fresh(folder), n) for n in (13, 128))]
+    extra = [memory(code, _fresh(folder), n).extra for n in (13, 128)]
     tidy()
     report(
         "Extra memory to append and merge 0.2 GB and 2 GB in 16 MB slices",

@@ -56,10 +56,11 @@ class ReadDataset::Iterator
       for (Source* source : view.sources) source->NeedFinalOrder();
     }
     // A private thread pool is how tf.data's options bound a pipeline's
-    // threads.
-    const int threads = std::clamp(std::min(ctx->runner_threadpool_size(),
-                                            tensorflow::port::MaxParallelism()),
-                                   1, kMaxThreads);
+    // threads. One core is left to the consumer.
+    const int threads =
+        std::clamp(std::min(ctx->runner_threadpool_size(),
+                            tensorflow::port::MaxParallelism() - 1),
+                   1, kMaxThreads);
     reader_.emplace(std::move(view), ReadOptions{d.columns_, d.list_input(),
                                                  d.timeout_, threads});
     state_.epoch =

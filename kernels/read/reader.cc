@@ -119,21 +119,23 @@ bool Reader::RunTask(std::unique_lock<std::mutex>& lock) {
   return true;
 }
 
+bool Reader::Work(std::unique_lock<std::mutex>& lock) {
+  // Remote reads start when they are planned, so there planning comes first.
+  if (!(remote_ && WantsTask()) && RunTask(lock)) return true;
+  if (!WantsTask()) return false;
+  planning_ = true;
+  lock.unlock();
+  PlanTask();
+  lock.lock();
+  planning_ = false;
+  work_available_.notify_all();
+  return true;
+}
+
 void Reader::Help() {
   std::unique_lock lock(mu_);
   while (!stopped_) {
-    // Remote reads start when they are planned, so there planning comes first.
-    if (!(remote_ && WantsTask()) && RunTask(lock)) continue;
-    if (!WantsTask()) {
-      work_available_.wait(lock);
-      continue;
-    }
-    planning_ = true;
-    lock.unlock();
-    PlanTask();
-    lock.lock();
-    planning_ = false;
-    if (WantsTask()) work_available_.notify_all();
+    if (!Work(lock)) work_available_.wait(lock);
   }
 }
 
@@ -157,8 +159,12 @@ absl::Status Reader::Fill(tensorflow::CancellationManager* cancellation,
     *end = at_end && tasks_.empty();
     if (*end) return absl::OkStatus();
   }
+  // The consumer's core would be idle, so it takes on later tasks, unless one
+  // of those could keep it waiting on a network.
   while (!tasks_.front()->done) {
-    if (tasks_.front()->claimed || !RunTask(lock)) task_done_.wait(lock);
+    const bool worked =
+        !tasks_.front()->claimed ? RunTask(lock) : !remote_ && Work(lock);
+    if (!worked) task_done_.wait(lock);
   }
   current_ = std::move(tasks_.front());
   tasks_.pop_front();

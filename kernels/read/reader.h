@@ -68,6 +68,7 @@ class Reader {
   bool PlanTask();
   bool RunTask(std::unique_lock<std::mutex>& lock);
   absl::Status Fill(tensorflow::CancellationManager* cancellation, bool* end);
+  bool Work(std::unique_lock<std::mutex>& lock);
   void Help();
 
   const ReadOptions options_;

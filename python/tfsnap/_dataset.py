@@ -261,28 +261,40 @@ class Dataset(_tf_private.VariantDataset):
         view = self._unmapped_view("Indexing")
         if isinstance(index, slice):
             raise TypeError("A dataset takes no slice. Use skip and take, or a list of indices.")
-        if not any(map(tf.is_tensor, tf.nest.flatten(index))):
-            index = np.asarray(index)  # Keeps a boolean mask from being taken for indices.
-        indices = tf.convert_to_tensor(index)
-        if not indices.dtype.is_integer or indices.shape.rank not in (0, 1):
-            raise TypeError(f"An index must be an integer or a list of them; got {index!r}.")
-        spec = view.spec
-        if indices.shape.rank:
-            spec = _tf_private.batch_spec(spec, indices.shape[0])
-        flat = _tf_private.flat_specs(spec)
+        if type(index) is int and abs(index) < 2**63:
+            indices, (flat, assemble) = index, self._one_element
+        else:
+            indices = _as_indices(index)
+            spec = view.spec
+            if indices.shape.rank:
+                spec = _tf_private.batch_spec(spec, indices.shape[0])
+            flat, assemble = _tf_private.flat_specs(spec), _tf_private.assembler(spec)
         reader = self if self._recipe.bare else view.read()
         try:
             with tf.device("CPU:0"):
                 tensors = ops.tfsnap_gather(
-                    _tf_private.variant_of(reader),
-                    tf.cast(indices, tf.int64),
-                    [s.dtype for s in flat],
+                    _tf_private.variant_of(reader), indices, [s.dtype for s in flat]
                 )
         except tf.errors.OutOfRangeError as error:
             raise IndexError(_errors.describe(error)) from None
-        for tensor, expected in zip(tensors, flat, strict=True):
-            tensor.set_shape(expected.shape)
-        return _tf_private.from_flat(spec, tensors)
+        if not tf.executing_eagerly():
+            for tensor, expected in zip(tensors, flat, strict=True):
+                tensor.set_shape(expected.shape)
+        return assemble(tensors)
+
+    @functools.cached_property
+    def _one_element(self) -> tuple[list[tf.TensorSpec], Callable[[list[tf.Tensor]], Any]]:
+        spec = self._recipe.view.spec
+        return _tf_private.flat_specs(spec), _tf_private.assembler(spec)
+
+
+def _as_indices(index: Any) -> tf.Tensor:
+    if not any(map(tf.is_tensor, tf.nest.flatten(index))):
+        index = np.asarray(index)  # Keeps a boolean mask from being taken for indices.
+    indices = tf.convert_to_tensor(index)
+    if not indices.dtype.is_integer or indices.shape.rank not in (0, 1):
+        raise TypeError(f"An index must be an integer or a list of them; got {index!r}.")
+    return tf.cast(indices, tf.int64)
 
 
 def recipe_of(dataset: Any) -> Recipe | None:

@@ -43,16 +43,14 @@ map_leaves = nest.map_structure
 error_class = errors_impl.exception_type_from_error_code
 
 
-def _assembler(spec: Spec) -> Callable[[list[tf.Tensor]], Any]:
+def assembler(spec: Spec) -> Callable[[list[tf.Tensor]], Any]:
     """What `from_flat` does for a spec, with all that depends only on the spec done once."""
     if type(spec) is tf.TensorSpec:
         return operator.itemgetter(0)
     if type(spec) is tuple or type(spec) is dict:
         keys = sorted(spec) if isinstance(spec, dict) else range(len(spec))
         ends = list(itertools.accumulate((len(flat_specs(spec[key])) for key in keys), initial=0))
-        parts = {
-            key: (_assembler(spec[key]), slice(*ends[i : i + 2])) for i, key in enumerate(keys)
-        }
+        parts = {key: (assembler(spec[key]), slice(*ends[i : i + 2])) for i, key in enumerate(keys)}
         if isinstance(spec, tuple):
             return lambda flat: tuple(make(flat[at]) for make, at in parts.values())
         named = [(key, *parts[key]) for key in spec]
@@ -60,6 +58,8 @@ def _assembler(spec: Spec) -> Callable[[list[tf.Tensor]], Any]:
     if type(spec) is tf.RaggedTensorSpec and spec.ragged_rank == 1 and spec.shape[1:2] == [None]:
 
         def ragged(flat: list[tf.Tensor]) -> tf.RaggedTensor:
+            if not tf.executing_eagerly():
+                return from_flat(spec, flat)  # It gives the static shapes too.
             (splits,), values = gen_ragged_conversion_ops.ragged_tensor_from_variant(
                 flat[0], -1, 1, spec.dtype, spec.row_splits_dtype
             )
@@ -79,7 +79,7 @@ class _Iterator(iterator_ops.OwnedIterator):
     def _prepared(self) -> tuple[Any, ...]:
         dtypes = [dtype.as_datatype_enum for dtype in self._flat_output_types]
         shapes = [shape.as_list() if shape else None for shape in self._flat_output_shapes]
-        return _assembler(self._element_spec), dtypes, shapes
+        return assembler(self._element_spec), dtypes, shapes
 
     def _next_internal(self) -> Any:
         eager = context.context()

@@ -1,4 +1,4 @@
-// A libFuzzer target for each parser in kernels/format. The first byte of an
+// A libFuzzer target for each parser of stored bytes. The first byte of an
 // input chooses the parser, unless TFSNAP_FUZZ_TARGET names one. Checksums are
 // put right before parsing, or no mutation would get past them.
 #include <cstdlib>
@@ -15,6 +15,7 @@
 #include "kernels/format/stock_stream.h"
 #include "kernels/format/tensor_wire.h"
 #include "kernels/format/view_state.h"
+#include "kernels/read/column.h"
 
 namespace tfsnap {
 namespace {
@@ -28,6 +29,15 @@ std::string Record(std::string_view payload) {
       std::string(kRecordHeader, 0) + std::string(payload) + "crc!";
   SealRecord(record.data(), payload.size());
   return record;
+}
+
+std::string Ragged(const std::vector<std::string>& parts) {
+  std::string variant = absl::StrCat("\x0a\x13", kRaggedTypeName), proto;
+  for (const std::string& part : parts) {
+    variant += "\x1a" + std::string(1, part.size()) + part;
+  }
+  PutTensorHeader(21, {}, variant.size() + 1, &proto);
+  return proto + std::string(1, variant.size()) + variant;
 }
 
 std::string Compress(Compression compression, std::string_view raw) {
@@ -76,6 +86,18 @@ void Blocks(std::string_view input) {
   }
 }
 
+// Decodes a batch of two rows, as the reader does.
+void Batch(const ColumnSpec& spec, std::string_view first,
+           std::string_view second) {
+  static const auto pool = BufferPool::Shared();
+  const Dims batch = {2};
+  Column column(spec, batch, pool.get());
+  if (column.Add(first).ok() &&
+      (column.TryAdd(second) || column.Add(second).ok())) {
+    Expect(column.Finish().value_or(tensorflow::Tensor(0)).IsInitialized());
+  }
+}
+
 void Tensors(std::string_view input) {
   WireTensor tensor;
   WireRagged ragged;
@@ -85,6 +107,16 @@ void Tensors(std::string_view input) {
   Expect(tensor.count >= 0 && tensor.count <= input.size());
   ParseRagged(tensor, &ragged);
   if (ParseStrings(tensor, &strings)) Expect(strings.size() == tensor.count);
+  if (tensor.dtype == 0 || tensor.dtype > 23) return;  // No spec has these.
+  // The second row is the same, or what the first has as its unused field 3.
+  const size_t other = input.rfind("\x1a\x7f");
+  const std::string_view second =
+      other == input.npos ? input : input.substr(other + 2);
+  for (const auto splits :
+       {tensorflow::DT_INVALID, tensorflow::DT_INT32, tensorflow::DT_INT64}) {
+    Batch({static_cast<tensorflow::DataType>(tensor.dtype), {}, splits}, input,
+          second);
+  }
 }
 
 void Manifests(std::string_view input) {
@@ -124,16 +156,14 @@ constexpr struct {
 
 // Valid inputs to mutate, each behind the byte that chooses its parser.
 std::vector<std::string> FuzzSeeds() {
-  std::string tensor, ragged, strings;
+  std::string tensor, splits, strings;
   PutTensorHeader(3, {2}, 8, &tensor);
   tensor += "12345678";
   PutTensorHeader(7, {1, 2}, 5, &strings);
   strings += "\x01\x02xyz";
-  const std::string variant =
-      absl::StrCat("\x0a\x13", kRaggedTypeName, "\x1a",
-                   std::string(1, tensor.size()), tensor);
-  PutTensorHeader(21, {}, variant.size() + 1, &ragged);
-  ragged += std::string(1, variant.size()) + variant;
+  PutTensorHeader(3, {2}, 8, &splits);
+  PutFixed<int64_t>(&splits, int64_t{2} << 32);
+  const std::string ragged = Ragged({tensor});
   const std::string records = Record(tensor) + Record(ragged);
   IndexBuilder builder(1);
   builder.AddRecord(0, 5);
@@ -152,7 +182,9 @@ std::vector<std::string> FuzzSeeds() {
     add(1, Compress(Compression{codec}, std::string(200, 'a')));
   }
   add(1, *Unwrap("IX", index));
-  for (const auto& input : {tensor, ragged, strings}) add(2, input);
+  for (const auto& input :
+       {tensor, strings, ragged, Ragged({splits, tensor}), Ragged({strings})})
+    add(2, input);
   add(3, manifest);
   add(4,
       ViewState{"source 1", "", 1, "ab", 0, 1, {5}, 1, 0, 0, {1, 2}}.Encode());

@@ -1,0 +1,153 @@
+"""What a contender must do, and the measurements that are taken of it."""
+
+import abc
+import ctypes
+import gc
+import itertools
+import pickle
+import random
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workloads import Columns, Workload
+
+_TRIAL_S = 0.4
+_POINTS = 1000
+
+
+def digests(columns: Columns) -> Iterator[int]:
+    """A checksum for each row, whichever kind of array holds its values."""
+    for row in zip(*(columns[key] for key in sorted(columns)), strict=True):
+        parts = (
+            value if isinstance(value, bytes) else np.asarray(value).tobytes() for value in row
+        )
+        yield zlib.crc32(b"".join(parts))
+
+
+class Contender(abc.ABC):
+    keeps_order = True
+
+    def __init__(self, path: Path, data: Path):
+        """`path` is its own to write; `data` is the file with the pickled workload."""
+        self.path, self.data = path, data
+        workload: Workload = pickle.loads(data.read_bytes())
+        self.count, self.batch = workload.count, workload.batch
+        self.sample = {key: column[0] for key, column in workload.columns.items()}
+        self.sample = pickle.loads(pickle.dumps(self.sample))  # Not views of all the data.
+        self.variable = isinstance(next(iter(workload.columns.values())), list)
+        self._write: Callable[[], Any] | None = self.writer(workload.columns)
+        self.setup = self.setups()[0]
+        self._opened: dict[bool, Iterable[Any]] = {}
+
+    @abc.abstractmethod
+    def writer(self, columns: Columns) -> Callable[[], Any]:
+        """Gets the data ready in memory, and returns what writes it."""
+
+    def setups(self) -> Sequence[Any]:
+        """The ways to read that its docs suggest. The fastest becomes `self.setup`."""
+        return [None]
+
+    @abc.abstractmethod
+    def batches(self, shuffled: bool) -> Iterable[Any]:
+        """Opens what was written."""
+
+    def columns_of(self, batch: Any) -> Columns:
+        return batch
+
+    def indexable(self) -> Any:
+        """What gives an element by its index, if anything does."""
+        return None
+
+    def row_of(self, element: Any) -> Columns:
+        return element
+
+    @abc.abstractmethod
+    def resumer(self, steps: int) -> tuple[Callable[[], Any], Any]:
+        """Stops a shuffled epoch; returns what restores it and reads a batch, and that batch."""
+
+    # The rest is what the driver calls.
+
+    def clear(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def write(self) -> None:
+        assert self._write
+        self._write()
+
+    def choose_setup(self) -> str:
+        def estimate(setup: Any) -> float:
+            self.setup, start = setup, time.perf_counter()
+            batches = iter(self.batches(shuffled=False))
+            next(batches)
+            first, taken = time.perf_counter(), 0
+            for _ in batches:
+                taken += 1
+                if time.perf_counter() - first > _TRIAL_S:
+                    break
+            return first - start + (time.perf_counter() - first) / taken * self.count / self.batch
+
+        self._write = None
+        setups = self.setups()
+        self.setup = min(setups, key=estimate) if len(setups) > 1 else setups[0]
+        return str(self.setup)
+
+    def release(self) -> None:
+        """Gives back all memory that is not in use, so that a peak can be told from idle."""
+        self._opened.clear()
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+
+    def _epoch(self, shuffled: bool) -> Iterable[Any]:
+        if shuffled not in self._opened:
+            self._opened[shuffled] = self.batches(shuffled)
+        return self._opened[shuffled]
+
+    def check(self, shuffled: bool) -> None:
+        rows = itertools.chain.from_iterable(
+            digests(self.columns_of(batch)) for batch in self._epoch(shuffled)
+        )
+        got, expected = np.fromiter(rows, np.uint32), np.load(self.data.with_suffix(".npy"))
+        assert np.array_equal(np.sort(got), np.sort(expected)), "The data differs."
+        if shuffled or self.keeps_order:
+            assert np.array_equal(got, expected) != shuffled, "The order is wrong."
+
+    def read(self, shuffled: bool) -> None:
+        batches = sum(1 for _ in self._epoch(shuffled))
+        assert batches >= self.count / self.batch, "Batches are missing."
+
+    def first_batch(self) -> float:
+        start = time.perf_counter()
+        batches = iter(self.batches(shuffled=True))
+        next(batches)
+        return time.perf_counter() - start
+
+    def point_read(self) -> float | None:
+        source = self.indexable()
+        if source is None:
+            return None
+        indices = random.Random(0).sample(range(self.count), _POINTS)
+        source[0]
+        start = time.perf_counter()
+        for index in indices:
+            source[index]
+        taken = time.perf_counter() - start
+        expected = np.load(self.data.with_suffix(".npy"))
+        for index in indices[:20]:
+            row = {key: [value] for key, value in self.row_of(source[index]).items()}
+            assert next(digests(row)) in (expected[[index]] if self.keeps_order else expected)
+        return taken / _POINTS
+
+    def restore(self) -> float:
+        resume, expected = self.resumer(self.count // self.batch // 2)
+        start = time.perf_counter()
+        batch = resume()
+        taken = time.perf_counter() - start
+        same = list(digests(self.columns_of(batch))) == list(digests(self.columns_of(expected)))
+        assert same, "The restored iterator gives another batch."
+        return taken
