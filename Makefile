@@ -4,6 +4,8 @@ BIN := .venv/bin
 export NO_GCE_CHECK := true
 export AWS_EC2_METADATA_DISABLED := true
 export TF_CPP_MIN_LOG_LEVEL ?= 1
+# Installs compile nothing, so the first import must be allowed to.
+unexport PYTHONDONTWRITEBYTECODE
 
 LIBRARY := python/tfsnap/_tfsnap_ops.so
 CXX_FILES := $(wildcard ops/*.cc kernels/*/*.cc kernels/*/*.h)
@@ -54,12 +56,18 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 	$(PIP) -r requirements-dev.txt
 	touch $@
 
-.venv/peers: .venv/tensorflow
-	$(PIP) array-record grain matplotlib psutil
+.venv/peers: .venv/tools
+	$(PIP) array-record grain matplotlib
 	touch $@
 
 # PyTorch and TensorFlow pin their libraries differently.
 .venv-litdata/ready:
 	$(PYTHON) -m venv .venv-litdata
 	.venv-litdata/bin/python -m pip install --quiet torch==2.13.0 litdata
+	touch $@
+
+.venv-oldest/ready:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		"tensorflow==2.17.*" "setuptools>=77" pytest pytest-timeout
 	touch $@

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 from absl import flags
@@ -20,7 +20,7 @@ from workloads import WORKLOADS
 
 REPEATS = flags.DEFINE_integer("repeats", 5, "Runs of each contender.", lower_bound=1)
 
-COUNTS = {"rows": 200_000, "tokens": 40_000, "images": 2_000}
+MAIN = ("rows", "tokens", "images")
 
 workload = functools.cache(lambda name: WORKLOADS[name]())
 
@@ -83,21 +83,16 @@ import re, sys, time, tensorflow as tf, tfsnap
 def megabytes(name):
     return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000
 list(tf.data.Dataset.range(1))
-idle, start = megabytes("VmRSS"), time.perf_counter()
+idle = megabytes("VmRSS")
 {code}
-print(megabytes("VmHWM") - idle, time.perf_counter() - start)
+print(megabytes("VmHWM") - idle)
 """
 
 
-class Cost(NamedTuple):
-    extra: float  # The peak MB above those of an idle process with tfsnap imported.
-    seconds: float
-
-
-def memory(code: str, *arguments: Any) -> Cost:
-    """What `code` costs in a new process."""
+def memory(code: str, *arguments: Any) -> list[float]:
+    """Runs `code` in a new process; returns the numbers it prints, and its peak MB above idle."""
     command = [sys.executable, "-c", _PEAK.format(code=code), *map(str, arguments)]
-    return Cost(*map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split()))
+    return list(map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split()))
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import tfsnap
-from harness import COUNTS, epoch, medians, report, saved
+from harness import epoch, medians, report, saved, workload
 
 
 def s3(folder: Path) -> None:
@@ -32,7 +32,7 @@ def s3(folder: Path) -> None:
             ("in order", dataset, "0.5x"),
             ("shuffled", dataset.global_shuffle(1), "0.33x, 1.5x"),
         ):
-            run = epoch(view.batch(256), COUNTS["tokens"])
+            run = epoch(view.batch(256), workload("tokens").count)
             server.bytes_sent = 0
             run()
             read = server.bytes_sent / sum(file.stat().st_size for file in files)

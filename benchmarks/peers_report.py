@@ -2,19 +2,11 @@
 
 from collections.abc import Iterable
 
+from contenders import CONTENDERS
+
 Figures = dict[str, dict[str, float]]  # By measure, then by contender.
 Results = dict[str, Figures]  # By workload.
 
-_NAMES = {
-    "Tfsnap": "tfsnap",
-    "TfsnapSnappy": "tfsnap, snappy",
-    "Stock": "stock",
-    "StockSnappy": "stock, snappy",
-    "TfRecord": "TFRecord",
-    "Grain": "Grain",
-    "LitData": "litData",
-    "Limit": "limit",
-}
 _PEERS = ("Stock", "StockSnappy", "TfRecord", "Grain", "LitData")
 
 # The measure, its heading, and what turns it into the heading's unit.
@@ -78,7 +70,7 @@ def tables(results: Results) -> str:
                 _number(figures[measure][name] * unit) if name in figures[measure] else ""
                 for measure, _, unit in _COLUMNS
             ]
-            for name, label in _NAMES.items()
+            for name, (_, label) in CONTENDERS.items()
             if name in figures["write"]
         )
         made.append(_table([workload, *(heading for _, heading, _ in _COLUMNS)], rows))
@@ -95,7 +87,13 @@ def draw(results: Results, file: str) -> None:
         for name, style in (styles | {"Limit": "|k"}).items():
             times = [figures[measure].get(name) for figures in results.values()]
             if all(times):
-                panel.plot([1e3 * t for t in times], list(results), style, label=_NAMES[name], ms=7)
+                panel.plot(
+                    [1e3 * t for t in times],
+                    list(results),
+                    style,
+                    label=CONTENDERS[name].label,
+                    ms=7,
+                )
         panel.set_title("In order" if measure == "ordered" else "Shuffled")
         panel.set(xscale="log", xlabel="Milliseconds for an epoch (less is better)")
         panel.xaxis.set_major_formatter("{x:,.0f}")

@@ -7,13 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 import tfsnap
-from harness import COUNTS, bytes_read, epoch, medians, report, saved, versus
+from contenders.tf_data import in_order
+from harness import bytes_read, epoch, medians, report, saved, versus, workload
 
 AUTOTUNE = tf.data.AUTOTUNE
 
 
 def _stock(path: str) -> tf.data.Dataset:
-    return tf.data.Dataset.load(path, reader_func=lambda chunks: chunks.flat_map(lambda c: c))
+    return tf.data.Dataset.load(path, reader_func=in_order)
 
 
 def training(folder: Path) -> None:
@@ -95,7 +96,7 @@ def shuffle(folder: Path) -> None:
 
 
 def combine(folder: Path) -> None:
-    count, whole = COUNTS["rows"], tfsnap.load(saved(folder, "rows"))
+    count, whole = workload("rows").count, tfsnap.load(saved(folder, "rows"))
 
     def pieces(number: int) -> list[str]:
         size = count // number

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from absl import app
 
+import cluster
 import object_store
 import reading
 import scale
@@ -33,7 +34,7 @@ SECTIONS = {
         reading.shuffle,
         scale.tenfold,
         scale.chunks,
-        scale.cluster,
+        cluster.coordination,
         object_store.s3,
     )
 }

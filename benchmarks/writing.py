@@ -11,7 +11,7 @@ from pathlib import Path
 import tensorflow as tf
 
 import tfsnap
-from harness import COUNTS, REPEATS, medians, memory, report, service, source, versus
+from harness import MAIN, REPEATS, medians, memory, report, service, source, versus, workload
 
 _numbers = itertools.count()
 
@@ -57,7 +57,7 @@ def _stock(folder: Path, dataset: tf.data.Dataset, address: str) -> Callable[[],
 
 def _in_slabs(name: str) -> tf.data.Dataset:
     """Stock writes a file for each element of its source, so it is best given a few large ones."""
-    slabs = next(iter(source(name).batch(COUNTS[name] // 16).batch(16)))
+    slabs = next(iter(source(name).batch(workload(name).count // 16).batch(16)))
     return tf.data.Dataset.from_tensor_slices(slabs).unbatch()
 
 
@@ -70,7 +70,7 @@ def _costly(n: tf.Tensor) -> tf.Tensor:
 
 def save(folder: Path) -> None:
     with service(2, _fresh(folder)) as two:
-        for name in COUNTS:
+        for name in MAIN:
             dataset = _in_slabs(name)
             ours, stock = medians(
                 _ours(folder, dataset, two), _stock(folder, dataset, two), tidy=_tidy(folder)
@@ -169,7 +169,7 @@ def slices(folder: Path) -> None:
         "    tfsnap.append_slices(sys.argv[1], ['v'], [spec], [tf.fill([size], 1.5)])\n"
         "tfsnap.merge_appended_slices(sys.argv[1])"
     )
-    extra = [memory(code, _fresh(folder), n).extra for n in (13, 128)]
+    extra = [memory(code, _fresh(folder), n)[0] for n in (13, 128)]
     tidy()
     report(
         "Extra memory to append and merge 0.2 GB and 2 GB in 16 MB slices",

@@ -105,3 +105,9 @@ def test_the_profiler_sees_the_reader(hundred, tmp_path):
         assert len(list(tfsnap.load(hundred))) == 100
     (trace,) = (file.read_bytes() for file in tmp_path.rglob("*.xplane.pb"))
     assert b"Iterator::Root::TfsnapRead" in trace and b"TfsnapRead::Decode" in trace
+
+
+@pytest.mark.parametrize("index", [2**63, 2**64 - 1, [2**64 - 1]], ids=str)
+def test_a_huge_index_does_not_wrap_around(index, hundred):
+    with pytest.raises(IndexError):
+        tfsnap.load(hundred)[index]

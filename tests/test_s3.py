@@ -95,6 +95,14 @@ def test_a_save_outlasts_an_outage(server, path, monkeypatch):
     assert ints(tfsnap.load(path)) == list(range(9))
 
 
+def test_a_slow_call_is_retried_too(server, path, monkeypatch):
+    faults = iter([True])
+    monkeypatch.setattr(_s3, "_PATIENCE_S", 0.2)
+    monkeypatch.setattr(server, "delay", 0.3)
+    monkeypatch.setattr(server, "is_down", lambda _: next(faults, False))
+    assert _files.create(_files.as_path(path), b"slow")
+
+
 def test_a_resume_does_not_take_an_outage_for_lost_chunks(server, path, monkeypatch):
     with GatedSave(path, stop=3, total=9) as save:
         wait_until(lambda: save.job.progress().elements)

@@ -23,7 +23,7 @@ from support import (
     stock_load,
     wait_until,
 )
-from tfsnap import _service
+from tfsnap import _files, _service
 
 
 def test_a_used_path_is_refused_with_nothing_changed(save, tmp_path):
@@ -264,3 +264,12 @@ def test_hundreds_of_saves_and_loads_leak_nothing(tmp_path):
     before = usage_after(range(20))
     threads, files, megabytes = usage_after(range(20, 220)) - before
     assert threads <= 8 and files <= 4 and megabytes < 40
+
+
+def test_no_staged_name_begins_with_another(save, monkeypatch):
+    """tensorflow-io's rename moves every object that has the name as a prefix."""
+    moved, move = [], _files.move
+    monkeypatch.setattr(_files, "move", lambda *paths: (moved.append(paths[0]), move(*paths)))
+    save(Dataset.range(40))
+    assert len(moved) > 64
+    assert not [(a, b) for a in moved for b in moved if a != b and b.startswith(a)]

@@ -1,1 +1,21 @@
 """The readers that peers.py compares. Each runs in a process of its own."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    module: str
+    label: str
+
+
+# By class. Those that use tfsnap's files come after it.
+CONTENDERS = {
+    "Tfsnap": Entry("tf_data", "tfsnap"),
+    "TfsnapSnappy": Entry("tf_data", "tfsnap, snappy"),
+    "Stock": Entry("tf_data", "stock"),
+    "StockSnappy": Entry("tf_data", "stock, snappy"),
+    "TfRecord": Entry("tf_data", "TFRecord"),
+    "Grain": Entry("array_record_grain", "Grain"),
+    "LitData": Entry("lit_data", "litData"),
+    "Limit": Entry("limit", "limit"),
+}

@@ -17,7 +17,7 @@ import numpy as np
 
 from workloads import Columns, Workload
 
-_TRIAL_S = 0.4
+_TRIAL_S = 0.25
 _POINTS = 1000
 
 
@@ -43,6 +43,8 @@ class Contender(abc.ABC):
         self.variable = isinstance(next(iter(workload.columns.values())), list)
         self._write: Callable[[], Any] | None = self.writer(workload.columns)
         self.setup = self.setups()[0]
+        self._best: dict[bool | str, Any] = {}  # By whether it shuffles, and for a quick start.
+        self._ordered = np.empty(0)
         self._opened: dict[bool, Iterable[Any]] = {}
 
     @abc.abstractmethod
@@ -50,7 +52,7 @@ class Contender(abc.ABC):
         """Gets the data ready in memory, and returns what writes it."""
 
     def setups(self) -> Sequence[Any]:
-        """The ways to read that its docs suggest. The fastest becomes `self.setup`."""
+        """The ways to read that its docs suggest. `self.setup` is the one to use now."""
         return [None]
 
     @abc.abstractmethod
@@ -80,22 +82,30 @@ class Contender(abc.ABC):
         assert self._write
         self._write()
 
-    def choose_setup(self) -> str:
-        def estimate(setup: Any) -> float:
-            self.setup, start = setup, time.perf_counter()
-            batches = iter(self.batches(shuffled=False))
-            next(batches)
-            first, taken = time.perf_counter(), 0
-            for _ in batches:
-                taken += 1
-                if time.perf_counter() - first > _TRIAL_S:
-                    break
-            return first - start + (time.perf_counter() - first) / taken * self.count / self.batch
+    def _trial(self, setup: Any, shuffled: bool) -> tuple[float, float]:
+        """The seconds to the first batch, and an estimate of those for an epoch."""
+        self.setup, start = setup, time.perf_counter()
+        batches = iter(self.batches(shuffled))
+        next(batches)
+        first, taken = time.perf_counter(), 0
+        for _ in batches:
+            taken += 1
+            if time.perf_counter() - first > _TRIAL_S:
+                break
+        rest = (time.perf_counter() - first) / taken * self.count / self.batch
+        return first - start, first - start + rest
 
+    def choose_setups(self) -> str:
         self._write = None
-        setups = self.setups()
-        self.setup = min(setups, key=estimate) if len(setups) > 1 else setups[0]
-        return str(self.setup)
+        ordered, shuffled = (
+            {s: self._trial(s, mix) for s in self.setups()} for mix in (False, True)
+        )
+        self._best = {
+            False: min(ordered, key=lambda setup: ordered[setup][1]),
+            True: min(shuffled, key=lambda setup: shuffled[setup][1]),
+            "start": min(shuffled, key=lambda setup: shuffled[setup][0]),
+        }
+        return str(self._best)
 
     def release(self) -> None:
         """Gives back all memory that is not in use, so that a peak can be told from idle."""
@@ -105,6 +115,7 @@ class Contender(abc.ABC):
 
     def _epoch(self, shuffled: bool) -> Iterable[Any]:
         if shuffled not in self._opened:
+            self.setup = self._best[shuffled]
             self._opened[shuffled] = self.batches(shuffled)
         return self._opened[shuffled]
 
@@ -114,15 +125,18 @@ class Contender(abc.ABC):
         )
         got, expected = np.fromiter(rows, np.uint32), np.load(self.data.with_suffix(".npy"))
         assert np.array_equal(np.sort(got), np.sort(expected)), "The data differs."
-        if shuffled or self.keeps_order:
-            assert np.array_equal(got, expected) != shuffled, "The order is wrong."
+        if shuffled:
+            assert np.mean(got == self._ordered) < 0.5, "It is not shuffled."
+        else:
+            assert not self.keeps_order or np.array_equal(got, expected), "It is out of order."
+            self._ordered = got
 
     def read(self, shuffled: bool) -> None:
         batches = sum(1 for _ in self._epoch(shuffled))
         assert batches >= self.count / self.batch, "Batches are missing."
 
     def first_batch(self) -> float:
-        start = time.perf_counter()
+        self.setup, start = self._best["start"], time.perf_counter()
         batches = iter(self.batches(shuffled=True))
         next(batches)
         return time.perf_counter() - start
@@ -138,12 +152,14 @@ class Contender(abc.ABC):
             source[index]
         taken = time.perf_counter() - start
         expected = np.load(self.data.with_suffix(".npy"))
-        for index in indices[:20]:
-            row = {key: [value] for key, value in self.row_of(source[index]).items()}
-            assert next(digests(row)) in (expected[[index]] if self.keeps_order else expected)
+        rows = (self.row_of(source[index]) for index in indices[:20])
+        got = [next(digests({key: [value] for key, value in row.items()})) for row in rows]
+        assert len(set(got)) > 15 and np.isin(got, expected).all(), "The data differs."
+        assert not self.keeps_order or got == list(expected[indices[:20]]), "The rows are others."
         return taken / _POINTS
 
     def restore(self) -> float:
+        self.setup = self._best["start"]
         resume, expected = self.resumer(self.count // self.batch // 2)
         start = time.perf_counter()
         batch = resume()

@@ -8,8 +8,9 @@
 #include "kernels/format/crc32c.cc"
 
 namespace {
-constexpr int64_t kStep = 256 << 10;  // Stays in the processor's cache.
-}
+constexpr int64_t kStep = 256 << 10;     // Stays in the processor's cache.
+constexpr int64_t kWriteback = 1 << 20;  // As tfsnap starts it.
+}  // namespace
 
 // Each returns the file's checksum, or -1.
 extern "C" int64_t read_file(const char* path) {
@@ -32,6 +33,9 @@ extern "C" int64_t write_file(const char* path, const char* data,
     const size_t step = std::min(kStep, size - at);
     crc = tfsnap::Crc32c({data + at, step}, crc);
     ok = write(fd, data + at, step) == step;
+    if (const int64_t end = at + step; end % kWriteback == 0) {
+      sync_file_range(fd, end - kWriteback, kWriteback, SYNC_FILE_RANGE_WRITE);
+    }
   }
   ok = ok && fsync(fd) == 0;
   return close(fd) == 0 && ok ? int64_t{crc} : -1;

@@ -48,5 +48,8 @@ class Limit:
         self._checksums = list(self._threads.map(write_file, self._files, self._files.values()))
         assert min(self._checksums) >= 0
 
+    def release(self) -> None:
+        """It holds no file open."""
+
     def read(self, _: bool) -> None:
         assert list(self._threads.map(self._library.read_file, self._files)) == self._checksums

@@ -28,6 +28,10 @@ def in_memory(columns: Columns) -> tf.data.Dataset:
     )
 
 
+def in_order(chunks: tf.data.Dataset) -> tf.data.Dataset:
+    return chunks.flat_map(lambda chunk: chunk)
+
+
 class _TfData(Contender):
     def columns_of(self, batch: Any) -> Columns:
         def rows(tensor: Any) -> Any:
@@ -91,8 +95,8 @@ class Stock(_TfData):
     def batches(self, shuffled: bool) -> tf.data.Dataset:
         reader, calls = self.setup
         path = self.path if reader == "saved" else self.path.with_name(self.distributed)
-        in_order = (lambda chunks: chunks.flat_map(lambda c: c)) if "order" in reader else None
-        dataset = tf.data.Dataset.load(str(path), None, self.compression, in_order)
+        reader_func = in_order if "order" in reader else None
+        dataset = tf.data.Dataset.load(str(path), None, self.compression, reader_func)
         if shuffled:
             dataset = dataset.shuffle(_SHUFFLE_BUFFER, seed=1)
         return dataset.batch(self.batch, num_parallel_calls=calls).prefetch(AUTOTUNE)

@@ -1,5 +1,8 @@
 #include "kernels/read/decoder.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -144,6 +147,31 @@ class Rows {
   char* tokens_ = nullptr;
 };
 
+// The local file that was read last, kept open for the reads that follow.
+class LastFile {
+ public:
+  LastFile() = default;
+  LastFile(const LastFile&) = delete;
+  ~LastFile() { Close(); }
+
+  // A descriptor, or -1.
+  int Open(const Chunk& chunk) {
+    if (std::exchange(chunk_, &chunk) != &chunk) {
+      Close();
+      descriptor_ = open(chunk.path().c_str(), O_RDONLY | O_CLOEXEC);
+    }
+    return descriptor_;
+  }
+
+ private:
+  void Close() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  const Chunk* chunk_ = nullptr;
+  int descriptor_ = -1;
+};
+
 bool TakesWholeElements(const Cut& cut) {
   const std::vector<int>& columns = cut.source->columns();
   for (size_t c = 0; c < columns.size(); ++c) {
@@ -174,8 +202,8 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<Cut> cuts,
                                   TakesWholeElements(cut)) {
       Chunk& chunk = cut.piece->chunk();
       TFSNAP_ASSIGN(const auto index, indexes_.Get(&chunk));
-      if (layout_->TryRead(chunk, index->index, cut.in_chunk, cut.count, &file,
-                           pool_.get(), rows.data())) {
+      if (layout_->TryRead(file.Open(chunk), chunk.compression(), index->index,
+                           cut.in_chunk, cut.count, pool_.get(), rows.data())) {
         TFSNAP_TRY(rows.AddIndexes(cut));
         continue;
       }

@@ -1,9 +1,7 @@
 #include "kernels/read/fixed_layout.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "kernels/format/crc32c.h"
 #include "kernels/format/record.h"
@@ -62,19 +60,6 @@ class Scatter {
 
 }  // namespace
 
-int LastFile::Open(const Chunk& chunk) {
-  if (chunk_ != &chunk) {
-    Close();
-    chunk_ = &chunk;
-    descriptor_ = open(chunk.path().c_str(), O_RDONLY | O_CLOEXEC);
-  }
-  return descriptor_;
-}
-
-void LastFile::Close() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 std::optional<FixedLayout> FixedLayout::Of(absl::Span<const ColumnSpec> specs,
                                            int batch_rank) {
   FixedLayout layout;
@@ -102,8 +87,8 @@ std::optional<FixedLayout> FixedLayout::Of(absl::Span<const ColumnSpec> specs,
   return gains ? std::optional(std::move(layout)) : std::nullopt;
 }
 
-bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
-                          int64_t first, int64_t count, LastFile* file,
+bool FixedLayout::TryRead(int descriptor, Compression compression,
+                          const BlockIndex& index, int64_t first, int64_t count,
                           BufferPool* pool, Column* columns) const {
   const size_t begin = FindBlock(index.elements, first);
   const size_t end = FindBlock(index.elements, first + count - 1) + 1;
@@ -111,8 +96,8 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
     const int64_t raw = index.raw[b + 1] - index.raw[b];
     if (raw / element_bytes_ != index.elements[b + 1] - index.elements[b] ||
         raw % element_bytes_ != 0 ||
-        !MayBeInPlace(chunk.compression(),
-                      index.stored[b + 1] - index.stored[b], raw)) {
+        !MayBeInPlace(compression, index.stored[b + 1] - index.stored[b],
+                      raw)) {
       return false;
     }
   }
@@ -146,15 +131,14 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
     }
     scatter.EndBlock(block(b + 1));
   }
-  if (!scatter.Read(file->Open(chunk), index.stored[begin], size) ||
+  if (!scatter.Read(descriptor, index.stored[begin], size) ||
       !scatter.HasChecksums(&index.crcs[begin])) {
     return false;
   }
 
   for (size_t b = begin; b < end; ++b) {
-    const auto raw =
-        RawInPlace(chunk.compression(),
-                   {block(b), static_cast<size_t>(block(b + 1) - block(b))});
+    const auto raw = RawInPlace(
+        compression, {block(b), static_cast<size_t>(block(b + 1) - block(b))});
     if (!raw || raw->size() != index.raw[b + 1] - index.raw[b]) return false;
     // Only if all its elements are alike are the wanted ones where they seem.
     for (size_t at = 0; at < raw->size(); at += element_bytes_) {

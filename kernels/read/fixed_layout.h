@@ -7,26 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "kernels/read/chunk.h"
+#include "kernels/format/block_index.h"
+#include "kernels/format/codec.h"
 #include "kernels/read/column.h"
 
 namespace tfsnap {
-
-// The local file that was read last, kept open for the reads that follow.
-class LastFile {
- public:
-  LastFile() = default;
-  LastFile(const LastFile&) = delete;
-  ~LastFile() { Close(); }
-
-  int Open(const Chunk& chunk);  // A descriptor, or -1.
-
- private:
-  void Close();
-
-  const Chunk* chunk_ = nullptr;
-  int descriptor_ = -1;
-};
 
 class FixedLayout {
  public:
@@ -35,11 +20,11 @@ class FixedLayout {
   static std::optional<FixedLayout> Of(absl::Span<const ColumnSpec> specs,
                                        int batch_rank);
 
-  // Adds the elements [first, first + count) of a local chunk of ours to
+  // Adds the elements [first, first + count) of an open chunk of ours to
   // `columns`, checked as any read is. If they are laid out otherwise, or
   // anything fails, it adds none and leaves the verdict to the general reader.
-  bool TryRead(const Chunk& chunk, const BlockIndex& index, int64_t first,
-               int64_t count, LastFile* file, BufferPool* pool,
+  bool TryRead(int descriptor, Compression compression, const BlockIndex& index,
+               int64_t first, int64_t count, BufferPool* pool,
                Column* columns) const;
 
  private:

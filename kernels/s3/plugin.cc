@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "tensorflow/c/experimental/filesystem/filesystem_interface.h"
 
@@ -140,9 +141,11 @@ void AddFileOps(TF_FilesystemPluginOps* ops) {
   reading->read = Read;
 
   auto* writing = ops->writable_file_ops = Zeroed<TF_WritableFileOps>();
-  // As on a local disk, a file that is dropped without a close keeps its bytes.
+  // As on a local disk, a file that is dropped without a close keeps its bytes,
+  // but a chunk that its writer has given up is not worth an upload.
   writing->cleanup = [](auto* file) {
-    if (UploadOf(file)->pending && !UploadOf(file)->failed) {
+    if (UploadOf(file)->pending && !UploadOf(file)->failed &&
+        !absl::StrContains(UploadOf(file)->path, "/tfsnap/staging/")) {
       TF_Status* status = TF_NewStatus();
       Send(file, status);
       if (TF_GetCode(status) != TF_OK)

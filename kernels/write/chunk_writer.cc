@@ -27,7 +27,7 @@ absl::Status ChunkWriter::Add(const EncodedElement& element) {
 
 absl::Status ChunkWriter::WriteBlock(std::string_view raw) {
   if (!file_) {
-    TFSNAP_ASSIGN(file_, DurableFile::Create(path_));
+    TFSNAP_ASSIGN(file_, DurableFile::Create(path_ + ".data"));
   }
   TFSNAP_ASSIGN(std::string_view stored, encoder_.Encode(raw));
   TFSNAP_TRY(file_->Append(stored));

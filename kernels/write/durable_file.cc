@@ -24,9 +24,6 @@ absl::StatusOr<std::unique_ptr<DurableFile>> DurableFile::Create(
 
 DurableFile::~DurableFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  if (finished_ || !file_) return;
-  file_.reset();
-  tensorflow::Env::Default()->DeleteFile(path_).IgnoreError();
 }
 
 absl::Status DurableFile::Append(std::string_view bytes) {
@@ -51,9 +48,7 @@ absl::Status DurableFile::StartWriteback() {
 
 absl::Status DurableFile::Finish() {
   TFSNAP_TRY(file_->Close());
-  TFSNAP_TRY(MakeDurable(path_));
-  finished_ = true;
-  return absl::OkStatus();
+  return MakeDurable(path_);
 }
 
 }  // namespace tfsnap

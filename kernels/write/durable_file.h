@@ -14,7 +14,6 @@ namespace tfsnap {
 class DurableFile {
  public:
   static absl::StatusOr<std::unique_ptr<DurableFile>> Create(std::string path);
-  // Deletes the file unless it is finished.
   ~DurableFile();
 
   // The disk works meanwhile, so that Finish has little to wait for.
@@ -30,7 +29,6 @@ class DurableFile {
   int descriptor_ =
       -1;  // A second one, of a local file, since Env hides its own.
   int64_t size_ = 0, written_back_ = 0;
-  bool finished_ = false;
 };
 
 }  // namespace tfsnap

@@ -294,7 +294,8 @@ def _as_indices(index: Any) -> tf.Tensor:
     indices = tf.convert_to_tensor(index)
     if not indices.dtype.is_integer or indices.shape.rank not in (0, 1):
         raise TypeError(f"An index must be an integer or a list of them; got {index!r}.")
-    return tf.cast(indices, tf.int64)
+    signed = tf.cast(indices, tf.int64)
+    return tf.where(signed < 0, tf.int64.max, signed) if indices.dtype == tf.uint64 else signed
 
 
 def recipe_of(dataset: Any) -> Recipe | None:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import os
 import random
 import threading
@@ -84,8 +85,10 @@ def _is_transient(error: Exception) -> bool:
 
 def _explained(path: str, error: Exception) -> tf.errors.OpError:
     if isinstance(error, botocore_errors.ParamValidationError) or _code(error) == "NoSuchBucket":
-        kind, cause = tf.errors.InvalidArgumentError, "there is no such bucket"
-        return _errors.make(kind, f"{path}: {cause}. Check its name and AWS_ENDPOINT_URL.")
+        return _errors.make(
+            tf.errors.InvalidArgumentError,
+            f"{path} names no bucket that exists, or no key. Check it, and AWS_ENDPOINT_URL.",
+        )
     if isinstance(error, FileNotFoundError) or _status(error) == 404:
         kind, remedy = tf.errors.NotFoundError, ""
     elif isinstance(error, botocore_errors.NoCredentialsError) or _status(error) in (401, 403):
@@ -102,11 +105,12 @@ def _retried(call: Callable[..., _T]) -> Callable[..., _T]:
 
     @functools.wraps(call)
     def retried(path: str, *arguments: Any) -> _T:
-        deadline, longest = time.monotonic() + _PATIENCE_S, 0.05
+        deadline, longest = math.inf, 0.05
         while True:
             try:
                 return call(path, *arguments)
             except Exception as error:
+                deadline = min(deadline, time.monotonic() + _PATIENCE_S)  # From the first fault.
                 again = _is_transient(error) and time.monotonic() < deadline
                 if not again or closing.wait(_jitter.uniform(0, longest)):
                     raise _explained(path, error) from error

@@ -145,7 +145,7 @@ class Store:
         for name, commit in staged:
             if commit.elements:
                 moves.append((f"{name}.index", f"tfsnap/index/{commit.name}"))
-                moves.append((name, f"chunks/{commit.name}"))
+                moves.append((f"{name}.data", f"chunks/{commit.name}"))
         _files.map_io(
             lambda move: _files.move(f"{self.staging}/{move[0]}", f"{self.root}/{move[1]}"),
             moves,
@@ -158,7 +158,7 @@ class Store:
         self.commits += commits
 
     def discard(self, name: str) -> None:
-        for suffix in ("", ".index"):
+        for suffix in (".data", ".index"):
             _files.remove(f"{self.staging}/{name}{suffix}")
 
     def stop_writers(self) -> None:

@@ -169,14 +169,15 @@ def default_cycle_lengths(dataset: tf.data.Dataset) -> list[bool]:
 
 
 def read_from_service(address: str, dataset_id: tf.Tensor, spec: Spec, job: str) -> tf.data.Dataset:
-    """Reads a job with dynamic sharding, from all workers at once."""
+    """Reads a job with dynamic sharding, from many workers at once."""
     return data_service_ops._from_dataset_id(
         tf.data.experimental.service.ShardingPolicy.DYNAMIC,
         f"grpc://{address}",
         dataset_id,
         spec,
         job_name=job,
-        max_outstanding_requests=1 << 14,
+        # Each is a thread, and each reply wakes them all. More workers take turns.
+        max_outstanding_requests=32,
         task_refresh_interval_hint_ms=50,
         data_transfer_protocol="grpc",
     )

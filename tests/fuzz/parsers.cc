@@ -1,6 +1,9 @@
 // A libFuzzer target for each parser of stored bytes. The first byte of an
 // input chooses the parser, unless TFSNAP_FUZZ_TARGET names one. Checksums are
 // put right before parsing, or no mutation would get past them.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <string>
 #include <vector>
@@ -10,12 +13,13 @@
 #include "kernels/format/crc32c.h"
 #include "kernels/format/envelope.h"
 #include "kernels/format/manifest.h"
+#include "kernels/format/random.h"
 #include "kernels/format/record.h"
 #include "kernels/format/slice_frame.h"
 #include "kernels/format/stock_stream.h"
 #include "kernels/format/tensor_wire.h"
 #include "kernels/format/view_state.h"
-#include "kernels/read/column.h"
+#include "kernels/read/fixed_layout.h"
 
 namespace tfsnap {
 namespace {
@@ -119,6 +123,79 @@ void Tensors(std::string_view input) {
   }
 }
 
+// Spoils a chunk and its index as the input says. What the read into place
+// then accepts must be what the general reader finds there.
+void Layouts(std::string_view input) {
+  static const auto pool = BufferPool::Shared();
+  static const int file = memfd_create("chunk", 0);
+  static const std::vector<ColumnSpec> specs = {
+      {tensorflow::DT_UINT8, {-1, 3}}, {tensorflow::DT_UINT8, {-1, 2048}}};
+  static const std::string element = [] {
+    std::string records;
+    for (const int64_t size : {3, 2048}) {
+      std::string proto;
+      PutTensorHeader(tensorflow::DT_UINT8, {size}, size, &proto);
+      for (int i = 0; i < size; ++i) proto.push_back(Scramble(i));
+      records += Record(proto);
+    }
+    return records;
+  }();
+  ByteReader in(input);
+  const auto next = [&] { return in.Fixed<uint8_t>(); };
+  const Compression compression{next() % 2u};
+  IndexBuilder builder(0);
+  std::string chunk;
+  for (int blocks = 1 + next() % 3; blocks > 0; --blocks) {
+    std::string raw;
+    const int elements = 1 + next() % 3;
+    for (int i = 0; i < elements; ++i) raw += element;
+    // Keeps snappy from finding the elements alike.
+    for (size_t i = element.size(); i < raw.size(); ++i) {
+      if (i % element.size() > 64) raw[i] = Scramble(i);
+    }
+    std::string stored = Compress(compression, raw);
+    for (int edits = next() % 4; edits > 0; --edits) {
+      const size_t at = in.Fixed<uint16_t>() % stored.size();
+      stored[at] ^= next();
+    }
+    stored.append(next() / 250, 0);
+    builder.EndBlock(elements + next() / 250, stored.size(),
+                     raw.size() + next() / 250 * element.size(),
+                     Crc32c(stored));
+    chunk += stored;
+  }
+  const BlockIndex& index = builder.index();
+  const int64_t first = next() % index.elements.back();
+  const Dims batch = {1 + next() % (index.elements.back() - first)};
+  Expect(pwrite(file, chunk.data(), chunk.size(), 0) == chunk.size());
+  std::vector<Column> columns;
+  for (const auto& spec : specs) columns.emplace_back(spec, batch, pool.get());
+  if (!FixedLayout::Of(specs, 1)->TryRead(file, compression, index, first,
+                                          batch[0], pool.get(),
+                                          columns.data())) {
+    Expect(input.find_first_not_of('\0') != input.npos);
+    return;
+  }
+  const tensorflow::Tensor got[] = {*columns[0].Finish(), *columns[1].Finish()};
+  for (int64_t n = 0; n < batch[0]; ++n) {
+    const size_t b = FindBlock(index.elements, first + n);
+    const auto raw = RawInPlace(
+        compression,
+        {&chunk[index.stored[b]],
+         static_cast<size_t>(index.stored[b + 1] - index.stored[b])});
+    std::vector<const char*> starts;
+    Expect(SplitElements(*raw, index.elements[b + 1] - index.elements[b], 2,
+                         false, &starts)
+               .ok());
+    const char* record = starts[first + n - index.elements[b]];
+    for (const tensorflow::Tensor& rows : got) {
+      WireTensor wire;
+      Expect(ParseTensor(NextPayload(&record), &wire));
+      Expect(wire.content == rows.SubSlice(n).tensor_data());
+    }
+  }
+}
+
 void Manifests(std::string_view input) {
   ParseManifest(input).IgnoreError();
   ParsePlan(Wrap("PL", input)).IgnoreError();
@@ -150,7 +227,8 @@ constexpr struct {
   void (*run)(std::string_view);
 } kTargets[] = {{"records", Records},         {"blocks", Blocks},
                 {"tensors", Tensors},         {"manifests", Manifests},
-                {"checkpoints", Checkpoints}, {"frames", Frames}};
+                {"checkpoints", Checkpoints}, {"frames", Frames},
+                {"layouts", Layouts}};
 
 }  // namespace
 
@@ -189,6 +267,7 @@ std::vector<std::string> FuzzSeeds() {
   add(4,
       ViewState{"source 1", "", 1, "ab", 0, 1, {5}, 1, 0, 0, {1, 2}}.Encode());
   add(5, EncodeFrameStart({{"v", 1, {{4, 1, 2}, {3, 0, -1}}, 9}}));
+  for (const char fill : {0, 1, 5}) add(6, std::string(40, fill));
   return seeds;
 }
 

@@ -13,11 +13,12 @@ import tensorflow as tf
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build/fuzz"
-TARGETS = ("records", "blocks", "tensors", "manifests", "checkpoints", "frames")
+TARGETS = ("records", "blocks", "tensors", "manifests", "checkpoints", "frames", "layouts")
 SOURCES = (
     *sorted(ROOT.glob("kernels/format/*.cc")),
     "kernels/common/buffer_pool.cc",
     "kernels/read/column.cc",
+    "kernels/read/fixed_layout.cc",
     "kernels/read/stack_ragged.cc",
     "tests/fuzz/parsers.cc",
 )

@@ -1,0 +1,82 @@
+"""What parts and workers cost the dispatcher and the coordinator."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import tensorflow as tf
+
+import tfsnap
+from harness import report
+from tfsnap import _service
+
+_WORKERS = """
+import sys
+from tfsnap import _servers
+workers = [_servers.worker(sys.argv[1], 0, "localhost") for _ in range(int(sys.argv[2]))]
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+@contextlib.contextmanager
+def _cluster(workers: int) -> Iterator[tuple[str, psutil.Process]]:
+    """A dispatcher's address and process. The workers share one more process."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments: str) -> tuple[str, psutil.Process]:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            process = stack.enter_context(subprocess.Popen([sys.executable, *arguments], **pipes))
+            stack.callback(process.kill)
+            return process.stdout.readline().strip(), psutil.Process(process.pid)
+
+        address, dispatcher = start("-m", "tfsnap", "dispatcher", "--host=localhost")
+        start("-c", _WORKERS, address, str(workers))
+        yield address, dispatcher
+
+
+@contextlib.contextmanager
+def _cpu_seconds(dispatcher: psutil.Process) -> Iterator[list[float]]:
+    """Gives the CPU seconds that the dispatcher and this process have used within it."""
+    processes = (dispatcher, psutil.Process())
+    used = [sum(process.cpu_times()[:2]) for process in processes]
+    yield used
+    used[:] = (sum(p.cpu_times()[:2]) - before for p, before in zip(processes, used, strict=True))
+
+
+def coordination(folder: Path) -> None:
+    parts = 4000  # The plan for 250 workers.
+    with (
+        _cluster(2) as (address, dispatcher),
+        mock.patch.object(_service, "count_workers", return_value=parts // 16),
+        _cpu_seconds(dispatcher) as used,
+    ):
+        job = tfsnap.distributed_save(tf.data.Dataset.range(parts), folder / "parts", address)
+        job.wait()
+    assert job.progress().parts == parts
+    report(
+        "CPU time for each part of one chunk, in the dispatcher and the coordinator",
+        "{:.2f} ms and {:.2f} ms".format(*(1e3 * cpu / parts for cpu in used)),
+    )
+
+    os.mkfifo(pipe := folder / "pipe")  # Nobody writes to it, so the workers only report.
+    stuck = tf.data.Dataset.range(10_000).map(lambda _: tf.io.read_file(str(pipe)))
+    span = 5
+    for workers in (16, 64, 256):
+        with _cluster(workers) as (address, dispatcher):
+            job = tfsnap.distributed_save(stuck, folder / f"stuck-{workers}", address)
+            time.sleep(5)
+            with _cpu_seconds(dispatcher) as used:
+                time.sleep(span)
+            assert not job.done()
+            job.cancel()
+        report(
+            f"CPU time a second for each of {workers} busy workers, in the same two",
+            "{:.2f} ms and {:.2f} ms".format(*(1e3 * cpu / workers / span for cpu in used)),
+        )
