@@ -111,3 +111,14 @@ def test_the_profiler_sees_the_reader(hundred, tmp_path):
 def test_a_huge_index_does_not_wrap_around(index, hundred):
     with pytest.raises(IndexError):
         tfsnap.load(hundred)[index]
+
+
+def test_strings_are_whole_in_buffers_that_are_used_again(save):
+    rng = random.Random(0)
+    texts = [rng.randbytes(rng.choice([0, 5, 22, 23, 100, 3000])) for _ in range(2000)]
+    dataset = tfsnap.load(save(Dataset.from_tensor_slices(texts)))
+    held = next(iter(dataset.batch(50)))
+    for size in (64, 17, 300):
+        batches = dataset.batch(size).map(lambda batch: tf.strings.substr(batch, 0, 9999))
+        assert [text for batch in batches for text in batch.numpy()] == texts
+    assert list(held.numpy()) == texts[:50]

@@ -15,6 +15,9 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kPooledFrom = 32 << 10;
 constexpr size_t kMaxIdle = 256 << 20;
 constexpr size_t kHugePage = 2 << 20;
+constexpr int64_t kPooledStringsFrom = 16, kPooledStringsUpTo = 16 << 10;
+constexpr size_t kMaxIdleStringBytes = 1 << 20;  // In one array.
+constexpr size_t kMaxIdleStringArrays = 16;
 
 // Rounds up to one of eight steps between powers of two.
 size_t Capacity(size_t size) {
@@ -110,15 +113,57 @@ void BufferPool::Return(char* data, size_t capacity) {
   }
 }
 
+std::shared_ptr<char> BufferPool::TakeStrings(size_t count) {
+  auto strings = std::make_unique<Strings>();
+  if (std::lock_guard lock(mu_); !idle_strings_.empty()) {
+    strings = std::move(idle_strings_.back());
+    idle_strings_.pop_back();
+  }
+  // The spare ones leave room to align the tensor.
+  strings->resize(count + kAlignment / alignof(tensorflow::tstring));
+  tensorflow::tstring* first = strings->data();
+  while (reinterpret_cast<uintptr_t>(first) % kAlignment != 0) ++first;
+  return std::shared_ptr<char>(
+      reinterpret_cast<char*>(first),
+      [pool = weak_from_this(), all = strings.release()](char*) {
+        std::unique_ptr<Strings> owned(all);
+        if (const auto alive = pool.lock())
+          alive->ReturnStrings(std::move(owned));
+      });
+}
+
+// Each string has an allocation of its own. Writing over it in a later batch is
+// cheaper than freeing it, and is done by the reader and not by its consumer.
+void BufferPool::ReturnStrings(std::unique_ptr<Strings> strings) {
+  size_t bytes = 0;
+  for (const tensorflow::tstring& string : *strings) {
+    // An op that has reused the tensor may have left a view of other memory.
+    if (string.type() != string.SMALL && string.type() != string.LARGE) return;
+    bytes += string.capacity();
+  }
+  std::lock_guard lock(mu_);
+  if (bytes <= kMaxIdleStringBytes &&
+      idle_strings_.size() < kMaxIdleStringArrays) {
+    idle_strings_.push_back(std::move(strings));
+  }
+}
+
 absl::StatusOr<tensorflow::Tensor> BufferPool::NewTensor(
     tensorflow::DataType dtype, const tensorflow::TensorShape& shape) {
-  const size_t size = shape.num_elements() * tensorflow::DataTypeSize(dtype);
-  if (size < kPooledFrom) {
+  const int64_t count = shape.num_elements();
+  size_t size = count * tensorflow::DataTypeSize(dtype);
+  std::shared_ptr<char> data;
+  if (dtype == tensorflow::DT_STRING && count >= kPooledStringsFrom &&
+      count <= kPooledStringsUpTo) {
+    size = count * sizeof(tensorflow::tstring);
+    data = TakeStrings(count);
+  } else if (size >= kPooledFrom) {
+    TFSNAP_ASSIGN(data, Take(size));
+  } else {
     tensorflow::Tensor tensor(dtype, shape);
-    if (!tensor.IsInitialized()) return NoMemory(shape.num_elements());
+    if (!tensor.IsInitialized()) return NoMemory(count);
     return tensor;
   }
-  TFSNAP_ASSIGN(std::shared_ptr<char> data, Take(size));
   tensorflow::core::RefCountPtr<PooledBuffer> buffer(
       new PooledBuffer(std::move(data), size));
   return tensorflow::Tensor(dtype, shape, buffer.get());

@@ -26,15 +26,21 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // Aligned for tensors; goes back to the pool with its last reference.
   absl::StatusOr<std::shared_ptr<char>> Take(size_t size);
 
+  // Its values are whatever the memory held, strings too.
   absl::StatusOr<tensorflow::Tensor> NewTensor(
       tensorflow::DataType dtype, const tensorflow::TensorShape& shape);
 
  private:
+  using Strings = std::vector<tensorflow::tstring>;
+
   void Return(char* data, size_t capacity);
+  std::shared_ptr<char> TakeStrings(size_t count);
+  void ReturnStrings(std::unique_ptr<Strings> strings);
 
   std::mutex mu_;
   std::map<size_t, std::vector<char*>> idle_;  // By capacity.
   size_t idle_bytes_ = 0, taken_bytes_ = 0, peak_bytes_ = 0;
+  std::vector<std::unique_ptr<Strings>> idle_strings_;
 };
 
 }  // namespace tfsnap

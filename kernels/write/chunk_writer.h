@@ -1,4 +1,6 @@
-// Writes one chunk as "<path>.data", and its index as "<path>.index". Neither name begins with the other, since tensorflow-io renames all that has a prefix.
+// Writes one chunk as "<path>.data", and its index as "<path>.index". Neither
+// name begins with the other, since tensorflow-io renames all that has a
+// prefix.
 #ifndef TFSNAP_KERNELS_WRITE_CHUNK_WRITER_H_
 #define TFSNAP_KERNELS_WRITE_CHUNK_WRITER_H_
 

@@ -112,7 +112,7 @@ void Tensors(std::string_view input) {
   ParseRagged(tensor, &ragged);
   if (ParseStrings(tensor, &strings)) Expect(strings.size() == tensor.count);
   if (tensor.dtype == 0 || tensor.dtype > 23) return;  // No spec has these.
-  // The second row is the same, or what the first has as its unused field 3.
+  // The second row is the same, or whatever follows a marker in the first.
   const size_t other = input.rfind("\x1a\x7f");
   const std::string_view second =
       other == input.npos ? input : input.substr(other + 2);
