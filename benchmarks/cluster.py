@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ import tensorflow as tf
 
 import tfsnap
 from harness import report
-from tfsnap import _service
+from tfsnap import _lease, _service
 
 _WORKERS = """
 import sys
@@ -43,11 +44,18 @@ def _cluster(workers: int) -> Iterator[tuple[str, psutil.Process]]:
 
 @contextlib.contextmanager
 def _cpu_seconds(dispatcher: psutil.Process) -> Iterator[list[float]]:
-    """Gives the CPU seconds that the dispatcher and this process have used within it."""
-    processes = (dispatcher, psutil.Process())
-    used = [sum(process.cpu_times()[:2]) for process in processes]
+    """Gives the CPU seconds used within it: by the dispatcher, by this process, and by those of
+    its threads that run Python and last throughout."""
+    caller = psutil.Process()
+
+    def so_far() -> list[float]:
+        python = {thread.native_id for thread in threading.enumerate()}
+        threads = [t.user_time + t.system_time for t in caller.threads() if t.id in python]
+        return [sum(dispatcher.cpu_times()[:2]), sum(caller.cpu_times()[:2]), sum(threads)]
+
+    used = so_far()
     yield used
-    used[:] = (sum(p.cpu_times()[:2]) - before for p, before in zip(processes, used, strict=True))
+    used[:] = (after - before for after, before in zip(so_far(), used, strict=True))
 
 
 def coordination(folder: Path) -> None:
@@ -61,22 +69,23 @@ def coordination(folder: Path) -> None:
         job.wait()
     assert job.progress().parts == parts
     report(
-        "CPU time for each part of one chunk, in the dispatcher and the coordinator",
-        "{:.2f} ms and {:.2f} ms".format(*(1e3 * cpu / parts for cpu in used)),
+        "CPU time for each part of one chunk, in the dispatcher and the caller",
+        "{:.2f} ms and {:.2f} ms".format(*(1e3 * cpu / parts for cpu in used[:2])),
     )
 
     os.mkfifo(pipe := folder / "pipe")  # Nobody writes to it, so the workers only report.
     stuck = tf.data.Dataset.range(10_000).map(lambda _: tf.io.read_file(str(pipe)))
-    span = 5
-    for workers in (16, 64, 256):
+    span = 10
+    for workers in (4, 16, 48):
         with _cluster(workers) as (address, dispatcher):
-            job = tfsnap.distributed_save(stuck, folder / f"stuck-{workers}", address)
+            job = tfsnap.distributed_save(stuck, path := folder / f"stuck-{workers}", address)
             time.sleep(5)
             with _cpu_seconds(dispatcher) as used:
                 time.sleep(span)
-            assert not job.done()
+            assert _lease.read(str(path))["workers"] == workers, "Some workers are not heard."
             job.cancel()
         report(
-            f"CPU time a second for each of {workers} busy workers, in the same two",
-            "{:.2f} ms and {:.2f} ms".format(*(1e3 * cpu / workers / span for cpu in used)),
+            f"CPU time a second for each of {workers} busy workers: the dispatcher, the caller, "
+            "and its Python alone",
+            "{:.1f}, {:.1f} and {:.1f} ms".format(*(1e3 * cpu / workers / span for cpu in used)),
         )

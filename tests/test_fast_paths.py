@@ -1,9 +1,12 @@
 """The short cuts of the reader and its iterator give what the long way gives."""
 
 import collections
+import contextlib
 import gc
+import os
 import random
 import re
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -86,18 +89,22 @@ def test_the_iterator_works_eagerly_and_in_a_function_by_turns(hundred):
     assert ints([next(iterator), step(iterator), iterator.get_next()]) == [0, 1, 2]
 
 
-def test_the_reader_keeps_to_a_private_thread_pool(hundred):
-    def readers():
-        names = (path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
-        return sum("tfsnap_read" in name for name in names)
+def threads_named(name):
+    count = 0
+    for path in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            count += name in (path / "comm").read_text()
+    return count
 
+
+def test_the_reader_keeps_to_a_private_thread_pool(hundred):
     gc.collect()
-    options, before = tf.data.Options(), readers()
+    options, before = tf.data.Options(), threads_named("tfsnap_read")
     options.threading.private_threadpool_size = 1
     iterator = iter(tfsnap.load(hundred).repeat().with_options(options))
     assert ints(next(iterator) for _ in range(50)) == list(range(50))
-    wait_until(lambda: readers() > before)
-    assert readers() == before + 1
+    wait_until(lambda: threads_named("tfsnap_read") > before)
+    assert threads_named("tfsnap_read") == before + 1
 
 
 def test_the_profiler_sees_the_reader(hundred, tmp_path):
@@ -122,3 +129,60 @@ def test_strings_are_whole_in_buffers_that_are_used_again(save):
         batches = dataset.batch(size).map(lambda batch: tf.strings.substr(batch, 0, 9999))
         assert [text for batch in batches for text in batch.numpy()] == texts
     assert list(held.numpy()) == texts[:50]
+
+
+def evict(files):
+    """Drops files from the page cache; skips the test on a file system that has no disk."""
+
+    def from_disk():
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
+
+    def drop():
+        for file in files:
+            with file.open("rb") as opened:
+                os.fsync(opened.fileno())
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    drop()
+    before = from_disk()
+    files[0].read_bytes()
+    if from_disk() == before:
+        pytest.skip("The files stay in memory.")
+    drop()
+
+
+@pytest.mark.parametrize("width", [100, 4096, 140_000])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_cold_disk_is_read_by_more_threads(width, shuffled, save):
+    count = 8_000_000 // width
+    columns = arrays(count, width)
+    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    dataset = tfsnap.load(path)
+    dataset = (dataset.global_shuffle(1) if shuffled else dataset).with_index()
+    gc.collect()
+    before = threads_named("tfsnap_io")
+    evict(chunk_files(path))
+    iterator = iter(dataset.batch(count // 4, drop_remainder=True))
+    batches = [next(iterator) for _ in range(4)]
+    order = np.concatenate([where["index"] for where, _ in batches])
+    assert_equal([batch for _, batch in batches], columns, order)
+    assert len(set(order)) == count // 4 * 4
+    wait_until(lambda: threads_named("tfsnap_io") > before, 10)
+
+
+def test_damage_that_is_read_ahead_from_a_cold_disk_comes_up_in_its_place(save):
+    columns = arrays(64, 140_000)
+    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    last = chunk_files(path)[-1]
+    flip_bit(last, last.stat().st_size - 100)
+    evict(chunk_files(path))
+    iterator = iter(tfsnap.load(path).batch(8))
+    assert_equal([next(iterator) for _ in range(7)], columns, slice(56))
+    with pytest.raises(tf.errors.DataLossError, match=re.escape(str(last))):
+        next(iterator)
+
+    evict(chunk_files(path))
+    with pytest.raises(tf.errors.DataLossError, match=re.escape(str(last))):
+        tfsnap.load(path)[list(range(64))]
+    evict(chunk_files(path))
+    assert_equal([tfsnap.load(path)[list(range(63))]], columns, slice(63))

@@ -180,6 +180,23 @@ bool TakesWholeElements(const Cut& cut) {
   return columns.size() == cut.piece->chunk().components();
 }
 
+// In a shuffle each row is two cache misses, for where it starts and for its
+// bytes, so those of the rows to come are asked for early.
+[[gnu::always_inline]] inline void PrefetchAfter(const std::vector<Cut>& cuts,
+                                                 size_t i) {
+  constexpr size_t kAhead = 8;
+  const auto start = [&](size_t n) {
+    return n < cuts.size() && cuts[n].piece
+               ? cuts[n].piece->PeekStart(cuts[n].in_chunk)
+               : nullptr;
+  };
+  if (const auto* later = start(i + 2 * kAhead)) __builtin_prefetch(later);
+  if (const auto* sooner = start(i + kAhead)) {
+    for (int line = 0; line < 6; ++line)
+      __builtin_prefetch(*sooner + 64 * line);
+  }
+}
+
 absl::Status Blame(const Cut& cut, const absl::Status& status) {
   if (status.ok() || !cut.piece) return status;
   const std::string& path = cut.piece->chunk().path();
@@ -189,28 +206,33 @@ absl::Status Blame(const Cut& cut, const absl::Status& status) {
 
 }  // namespace
 
-absl::Status Decoder::Decode(const Dims& batch, std::vector<Cut> cuts,
-                             std::vector<Tensor>* out) {
-  // In a shuffle each row is a cache miss, so the next ones are asked for
-  // early.
-  constexpr size_t kAhead = 8;
-  Rows rows(specs_, batch, with_index_, pool_.get());
+absl::Status Decoder::Decode(
+    const Dims& batch, std::vector<Cut> cuts, std::vector<Tensor>* out,
+    absl::FunctionRef<void(absl::Span<const Cut>)> load_ahead) {
+  BufferPool* const pool = context_.pool.get();
+  Rows rows(specs_, batch, with_index_, pool);
   LastFile file;
+  bool loads_ahead = false;
   for (size_t i = 0; i < cuts.size(); ++i) {
-    if (const Cut& cut = cuts[i]; cut.alone && layout_ &&
-                                  batch.size() == batch_rank_ &&
-                                  TakesWholeElements(cut)) {
+    if (!loads_ahead && (loads_ahead = disk_is_slow())) {
+      load_ahead(absl::MakeConstSpan(cuts).subspan(i));
+    }
+    if (const Cut& cut = cuts[i];
+        cut.alone && layout_ && !cut.piece->requested() &&
+        batch.size() == batch_rank_ && TakesWholeElements(cut)) {
       Chunk& chunk = cut.piece->chunk();
-      TFSNAP_ASSIGN(const auto index, indexes_.Get(&chunk));
-      if (layout_->TryRead(file.Open(chunk), chunk.compression(), index->index,
-                           cut.in_chunk, cut.count, pool_.get(), rows.data())) {
+      TFSNAP_ASSIGN(const auto index, context_.indexes.Get(&chunk));
+      const auto read = [&] {
+        return layout_->TryRead(file.Open(chunk), chunk.compression(),
+                                index->index, cut.in_chunk, cut.count, pool,
+                                rows.data());
+      };
+      if (context_.disk.Watch(read)) {
         TFSNAP_TRY(rows.AddIndexes(cut));
         continue;
       }
     }
-    if (i + kAhead < cuts.size() && cuts[i + kAhead].piece) {
-      cuts[i + kAhead].piece->Prefetch(cuts[i + kAhead].in_chunk);
-    }
+    PrefetchAfter(cuts, i);
     if (cuts[i].piece) TFSNAP_TRY(Load(cuts[i].piece.get()));
     TFSNAP_TRY(Blame(cuts[i], rows.Add(cuts[i])));
     if (i + 1 < cuts.size() && !rows.needs_records()) cuts[i].piece.reset();

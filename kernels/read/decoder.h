@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/read/column.h"
 #include "kernels/read/fixed_layout.h"
 #include "kernels/read/pieces.h"
@@ -26,25 +27,26 @@ class Decoder {
         layout_(FixedLayout::Of(
             absl::MakeConstSpan(specs_).subspan(2 * with_index), batch_rank)),
         batch_rank_(batch_rank) {
-    indexes_.set_capacity(index_blocks);
+    context_.indexes.set_capacity(index_blocks);
   }
 
-  absl::Status Load(Piece* piece) {
-    return piece->Load(&indexes_, pool_.get());
-  }
+  absl::Status Load(Piece* piece) { return piece->Load(&context_); }
+  bool disk_is_slow() const { return context_.disk.slow(); }
 
   // Appends a tensor for each column. The cuts have exactly the batch's rows,
-  // and are used up, so that their pieces go as soon as they can.
-  absl::Status Decode(const Dims& batch, std::vector<Cut> cuts,
-                      std::vector<tensorflow::Tensor>* out);
+  // and are used up, so that their pieces go as soon as they can. If the disk
+  // turns out to be slow, `load_ahead` is called once, with the cuts left.
+  absl::Status Decode(
+      const Dims& batch, std::vector<Cut> cuts,
+      std::vector<tensorflow::Tensor>* out,
+      absl::FunctionRef<void(absl::Span<const Cut>)> load_ahead);
 
  private:
   const std::vector<ColumnSpec> specs_;
   const bool with_index_;
   const std::optional<FixedLayout> layout_;
   const size_t batch_rank_;
-  const std::shared_ptr<BufferPool> pool_ = BufferPool::Shared();
-  RecentIndexes indexes_;
+  ReadContext context_;
 };
 
 }  // namespace tfsnap

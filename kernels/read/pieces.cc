@@ -38,23 +38,25 @@ absl::StatusOr<std::shared_ptr<const ChunkIndex>> RecentIndexes::Get(
   return index;
 }
 
-absl::Status Piece::LoadOnce(RecentIndexes* indexes, BufferPool* pool) {
+absl::Status Piece::LoadOnce(ReadContext* context) {
   std::lock_guard lock(mu_);
   if (!loaded_) {
-    status_ = Read(indexes, pool);
+    status_ = Read(context);
     loaded_.store(true, std::memory_order_release);
   }
   return status_;
 }
 
-absl::Status Piece::Read(RecentIndexes* indexes, BufferPool* pool) {
-  TFSNAP_ASSIGN(auto index, indexes->Get(chunk_));
+absl::Status Piece::Read(ReadContext* context) {
+  TFSNAP_ASSIGN(auto index, context->indexes.Get(chunk_));
   const Offsets& units =
       tallied_ < 0 ? index->index.elements : index->index.tokens.at(tallied_);
   const size_t first = FindBlock(units, begin_);
   const size_t end = FindBlock(units, end_ - 1) + 1;
   first_unit_ = units[first];
-  TFSNAP_TRY(chunk_->Read(*index, first, end, pool, &elements_));
+  TFSNAP_TRY(context->disk.Watch([&] {
+    return chunk_->Read(*index, first, end, context->pool.get(), &elements_);
+  }));
   if (tallied_ < 0) return absl::OkStatus();
   token_starts_ = {0};
   WireTensor tokens;
@@ -132,7 +134,6 @@ absl::Status PiecePlanner::Plan(const Span& span, std::vector<Cut>* cuts,
       }
       auto piece = std::make_shared<Piece>(
           chunk, packed ? source->columns()[0] : -1, begin - base, end - base);
-      if (source->remote()) remote_.push_back(piece);
       kept_bytes_ += size;
       kept = kept_
                  .emplace(key, Kept{std::move(piece), end, end - begin, size,

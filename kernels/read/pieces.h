@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "kernels/read/disk_watch.h"
 #include "kernels/read/source.h"
 
 namespace tfsnap {
@@ -28,6 +29,13 @@ class RecentIndexes {
   size_t blocks_ = 0, capacity_ = 0;
 };
 
+// What the reads of one reader share.
+struct ReadContext {
+  const std::shared_ptr<BufferPool> pool = BufferPool::Shared();
+  RecentIndexes indexes;
+  DiskWatch disk;
+};
+
 // One read: the blocks that cover some units of a chunk. Thread-safe.
 class Piece {
  public:
@@ -36,17 +44,22 @@ class Piece {
       : chunk_(chunk), tallied_(tallied), begin_(begin), end_(end) {}
 
   // Reads on the first call; later calls give the same result.
-  absl::Status Load(RecentIndexes* indexes, BufferPool* pool) {
+  absl::Status Load(ReadContext* context) {
     return loaded_.load(std::memory_order_acquire) ? status_
-                                                   : LoadOnce(indexes, pool);
+                                                   : LoadOnce(context);
   }
 
-  // Starts to bring an element into the processor's cache, if it is loaded.
-  void Prefetch(int64_t element) const {
-    if (tallied_ >= 0 || !loaded_.load(std::memory_order_acquire)) return;
-    if (!status_.ok()) return;
-    const char* start = elements_.starts[element - first_unit_];
-    for (int line = 0; line < 6; ++line) __builtin_prefetch(start + 64 * line);
+  // True for the first caller, who is to have it loaded ahead of its use.
+  bool Request() {
+    return !requested() && !loaded_ && !requested_.exchange(true);
+  }
+  bool requested() const { return requested_.load(std::memory_order_relaxed); }
+
+  // Where an element's entry in starts() is; null unless it is loaded.
+  const char* const* PeekStart(int64_t element) const {
+    const bool there =
+        tallied_ < 0 && loaded_.load(std::memory_order_acquire) && status_.ok();
+    return there ? &elements_.starts[element - first_unit_] : nullptr;
   }
 
   Chunk& chunk() const { return *chunk_; }
@@ -57,15 +70,15 @@ class Piece {
   const Offsets& token_starts() const { return token_starts_; }
 
  private:
-  absl::Status LoadOnce(RecentIndexes* indexes, BufferPool* pool);
-  absl::Status Read(RecentIndexes* indexes, BufferPool* pool);
+  absl::Status LoadOnce(ReadContext* context);
+  absl::Status Read(ReadContext* context);
 
   Chunk* const chunk_;
   const int tallied_;
   const int64_t begin_, end_;
 
   std::mutex mu_;
-  std::atomic<bool> loaded_{false};
+  std::atomic<bool> requested_{false}, loaded_{false};
   absl::Status status_;
   int64_t first_unit_ = 0;
   Elements elements_;
@@ -97,11 +110,6 @@ class PiecePlanner {
     while (!by_age_.empty()) Drop(Key(by_age_.front()));
   }
 
-  // The new pieces on remote file systems, which are worth reading at once.
-  std::vector<std::shared_ptr<Piece>> TakeRemote() {
-    return std::exchange(remote_, {});
-  }
-
  private:
   using Key = std::pair<const Source*, int64_t>;  // And the piece's first unit.
   struct Kept {
@@ -116,7 +124,6 @@ class PiecePlanner {
   int64_t kept_bytes_ = 0;
   absl::flat_hash_map<Key, Kept> kept_;
   std::list<Key> by_age_;
-  std::vector<std::shared_ptr<Piece>> remote_;
 };
 
 }  // namespace tfsnap

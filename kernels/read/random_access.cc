@@ -55,7 +55,6 @@ absl::Status ReadDataset::Gather(const Tensor& indices,
   }
   const Dims outer(indices.dims(), items.size());
   TFSNAP_ASSIGN(Planned planned, lookup.cursor.Gather(items, outer));
-  const auto remote = lookup.cursor.pieces().TakeRemote();
   std::vector<ColumnSpec> specs = columns_;
   for (ColumnSpec& spec : specs) {
     if (indices.dims())
@@ -67,9 +66,18 @@ absl::Status ReadDataset::Gather(const Tensor& indices,
                        lookup.view.with_index, kShuffleIndexBlocks)
           .first->second;
   lock.unlock();
-  TFSNAP_TRY(ParallelFor(
-      remote.size(), [&](size_t i) { return decoder.Load(remote[i].get()); }));
-  return decoder.Decode(planned.batch, std::move(planned.cuts), out);
+  const auto load_all = [&](absl::Span<const Cut> cuts) {
+    std::vector<Piece*> pieces;
+    for (const Cut& cut : cuts) {
+      if (cut.piece && cut.piece->Request()) pieces.push_back(cut.piece.get());
+    }
+    // A piece keeps its error, which comes up when it is decoded.
+    ParallelFor(pieces.size(), [&](size_t i) {
+      return decoder.Load(pieces[i]);
+    }).IgnoreError();
+  };
+  if (lookup.view.remote()) load_all(planned.cuts);
+  return decoder.Decode(planned.batch, std::move(planned.cuts), out, load_all);
 }
 
 }  // namespace tfsnap

@@ -21,17 +21,11 @@ size_t IndexBlocks(const View& view) {
 Reader::Reader(View view, ReadOptions options)
     : options_(std::move(options)),
       by_rows_(view.by_rows),
+      remote_(view.remote()),
       view_(std::move(view)),
       cursor_(&view_),
       decoder_(options_.columns, by_rows_ ? 0 : view_.batch_levels,
-               view_.with_index, IndexBlocks(view_)) {
-  for (const Source* source : view_.sources) remote_ |= source->remote();
-  if (remote_) {
-    io_threads_ = std::make_unique<tensorflow::thread::ThreadPool>(
-        tensorflow::Env::Default(), tensorflow::ThreadOptions(), "tfsnap_io",
-        kIoThreads, /*low_latency_hint=*/false);
-  }
-}
+               view_.with_index, IndexBlocks(view_)) {}
 
 Reader::~Reader() {
   {
@@ -55,12 +49,28 @@ void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
   position_ = cursor_.position();
 }
 
+void Reader::LoadAhead(absl::Span<const Cut> cuts) {
+  for (const Cut& cut : cuts) {
+    if (!cut.piece || !cut.piece->Request()) continue;
+    std::call_once(io_started_, [this] {
+      io_threads_ = std::make_unique<tensorflow::thread::ThreadPool>(
+          tensorflow::Env::Default(), tensorflow::ThreadOptions(), "tfsnap_io",
+          kIoThreads, /*low_latency_hint=*/false);
+    });
+    io_threads_->Schedule([this, piece = std::weak_ptr(cut.piece)] {
+      if (const auto alive = piece.lock())
+        decoder_.Load(alive.get()).IgnoreError();
+    });
+  }
+}
+
 // The depth grows with use, so that taking one batch costs one batch.
 bool Reader::WantsTask() const {
   if (planning_ || starved_ || tasks_taken_ < 2) return false;
   if (tasks_.size() >= 2 && task_bytes_ >= kBytesAhead) return false;
-  return remote_ || tasks_.size() < std::min<size_t>(tasks_taken_,
-                                                     2 * options_.threads + 2);
+  return ReadsWait() ||
+         tasks_.size() <
+             std::min<size_t>(tasks_taken_, 2 * options_.threads + 2);
 }
 
 bool Reader::PlanTask() {
@@ -77,11 +87,8 @@ bool Reader::PlanTask() {
     const absl::Status status = cursor_.Next(&task->planned, &task->bytes);
     if (!status.ok()) task->failure = Result{status, {}, cursor_.position()};
   }
-  for (const std::weak_ptr<Piece> piece : cursor_.pieces().TakeRemote()) {
-    io_threads_->Schedule([this, piece] {
-      if (const auto alive = piece.lock())
-        decoder_.Load(alive.get()).IgnoreError();
-    });
+  if (ReadsWait()) {
+    for (const Planned& planned : task->planned) LoadAhead(planned.cuts);
   }
   std::lock_guard lock(mu_);
   starved_ = task->planned.empty() && !task->failure;
@@ -109,7 +116,8 @@ bool Reader::RunTask(std::unique_lock<std::mutex>& lock) {
       result.tensors = options_.empty_batch;
     } else {
       result.status = decoder_.Decode(planned.batch, std::move(planned.cuts),
-                                      &result.tensors);
+                                      &result.tensors,
+                                      [this](auto cuts) { LoadAhead(cuts); });
     }
   }
   if (task->failure) task->results.push_back(*task->failure);
@@ -120,8 +128,8 @@ bool Reader::RunTask(std::unique_lock<std::mutex>& lock) {
 }
 
 bool Reader::Work(std::unique_lock<std::mutex>& lock) {
-  // Remote reads start when they are planned, so there planning comes first.
-  if (!(remote_ && WantsTask()) && RunTask(lock)) return true;
+  // Planning comes first where it starts the reads.
+  if (!(ReadsWait() && WantsTask()) && RunTask(lock)) return true;
   if (!WantsTask()) return false;
   planning_ = true;
   lock.unlock();
@@ -160,10 +168,10 @@ absl::Status Reader::Fill(tensorflow::CancellationManager* cancellation,
     if (*end) return absl::OkStatus();
   }
   // The consumer's core would be idle, so it takes on later tasks, unless one
-  // of those could keep it waiting on a network.
+  // of those could keep it waiting for a read.
   while (!tasks_.front()->done) {
     const bool worked =
-        !tasks_.front()->claimed ? RunTask(lock) : !remote_ && Work(lock);
+        !tasks_.front()->claimed ? RunTask(lock) : !ReadsWait() && Work(lock);
     if (!worked) task_done_.wait(lock);
   }
   current_ = std::move(tasks_.front());

@@ -64,6 +64,10 @@ class Reader {
     bool claimed = false, done = false;
   };
 
+  // Whether reads mostly wait. They then start as soon as they are planned, on
+  // threads of their own.
+  bool ReadsWait() const { return remote_ || decoder_.disk_is_slow(); }
+  void LoadAhead(absl::Span<const Cut> cuts);
   bool WantsTask() const;
   bool PlanTask();
   bool RunTask(std::unique_lock<std::mutex>& lock);
@@ -72,8 +76,7 @@ class Reader {
   void Help();
 
   const ReadOptions options_;
-  const bool by_rows_;
-  bool remote_ = false;
+  const bool by_rows_, remote_;
 
   std::mutex cursor_mu_;  // Taken before mu_.
   View view_;
@@ -92,6 +95,7 @@ class Reader {
   size_t next_result_ = 0;
   Position position_;
 
+  std::once_flag io_started_;
   std::unique_ptr<tensorflow::thread::ThreadPool> io_threads_;
   std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
 };

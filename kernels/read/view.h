@@ -20,6 +20,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "kernels/common/waiting.h"
 #include "kernels/read/source.h"
 #include "kernels/read/transforms.h"
@@ -35,6 +36,9 @@ struct View {
 
   // Refreshes the tree, unless `ready` already holds, and says how things are.
   absl::StatusOr<WaitStatus> Poll(const std::function<bool()>& ready);
+  bool remote() const {
+    return absl::c_any_of(sources, std::mem_fn(&Source::remote));
+  }
 
   std::unique_ptr<Node> root;
   std::vector<Source*> sources;

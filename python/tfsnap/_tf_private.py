@@ -176,7 +176,7 @@ def read_from_service(address: str, dataset_id: tf.Tensor, spec: Spec, job: str)
         dataset_id,
         spec,
         job_name=job,
-        # Each is a thread, and each reply wakes them all. More workers take turns.
+        # Each is a thread that polls the workers in turn, and that a frozen worker holds up.
         max_outstanding_requests=32,
         task_refresh_interval_hint_ms=50,
         data_transfer_protocol="grpc",
