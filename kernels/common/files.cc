@@ -51,14 +51,17 @@ absl::StatusOr<ReadAt> OpenForReading(const std::string& path) {
 }
 
 absl::Status MakeDurable(const std::string& path) {
-  if (!IsLocal(path)) return absl::OkStatus();
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return absl::ErrnoToStatus(errno, path);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return absl::ErrnoToStatus(errno, path);
+  const absl::Status status = MakeDurable(descriptor, path);
+  close(descriptor);
+  return status;
+}
+
+absl::Status MakeDurable(int descriptor, const std::string& path) {
   // Some mounted file systems have no fsync, and say so in these two ways.
-  const bool ok = fsync(fd) == 0 || errno == EINVAL || errno == ENOSYS;
-  const int error = errno;
-  close(fd);
-  return ok ? absl::OkStatus() : absl::ErrnoToStatus(error, path);
+  const bool ok = fsync(descriptor) == 0 || errno == EINVAL || errno == ENOSYS;
+  return ok ? absl::OkStatus() : absl::ErrnoToStatus(errno, path);
 }
 
 absl::Status InFile(const std::string& path, const absl::Status& status) {

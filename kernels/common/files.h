@@ -18,9 +18,9 @@ absl::StatusOr<int64_t> FileSize(const std::string& path);
 absl::StatusOr<bool> Exists(const std::string& path);
 absl::StatusOr<ReadAt> OpenForReading(const std::string& path);
 
-// Makes a closed local file or a folder durable, which Env's Sync does not. An
-// object store has done that by the time a file is closed.
+// Makes a local file or folder durable, which Env's Sync does not.
 absl::Status MakeDurable(const std::string& path);
+absl::Status MakeDurable(int descriptor, const std::string& path);
 
 // Turns what a parser or a read says about a snapshot's file into an error with
 // the path and the remedy. A missing file counts as damage.

@@ -3,52 +3,113 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "kernels/common/files.h"
 #include "tensorflow/core/platform/env.h"
 
 namespace tfsnap {
 namespace {
 
+// Aligned writes of this size get large pages in the kernel's cache, which are
+// cheaper to write and then to read.
+constexpr size_t kWriteBytes = 256 << 10;
 constexpr int64_t kWritebackBytes = 1 << 20;
+
+class LocalFile : public DurableFile {
+ public:
+  LocalFile(std::string path, int descriptor)
+      : path_(std::move(path)), descriptor_(descriptor) {}
+  ~LocalFile() override {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  absl::Status Append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const auto step = bytes.substr(0, kWriteBytes - held_.size());
+      bytes.remove_prefix(step.size());
+      if (step.size() == kWriteBytes) {
+        TFSNAP_TRY(Write(step));
+      } else if (held_.append(step).size() == kWriteBytes) {
+        TFSNAP_TRY(WriteHeld());
+      }
+      if (written_ - written_back_ >= kWritebackBytes) SendToDisk();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status StartWriteback() override {
+    TFSNAP_TRY(WriteHeld());
+    SendToDisk();
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish() override {
+    TFSNAP_TRY(WriteHeld());
+    TFSNAP_TRY(MakeDurable(descriptor_, path_));
+    return close(std::exchange(descriptor_, -1)) == 0
+               ? absl::OkStatus()
+               : absl::ErrnoToStatus(errno, path_);
+  }
+
+ private:
+  absl::Status Write(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const ssize_t done = write(descriptor_, bytes.data(), bytes.size());
+      if (done < 0 && errno == EINTR) continue;
+      if (done < 0) return absl::ErrnoToStatus(errno, path_);
+      bytes.remove_prefix(done);
+      written_ += done;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteHeld() {
+    TFSNAP_TRY(Write(held_));
+    held_.clear();
+    return absl::OkStatus();
+  }
+
+  void SendToDisk() {
+    sync_file_range(descriptor_, std::exchange(written_back_, written_), 0,
+                    SYNC_FILE_RANGE_WRITE);
+  }
+
+  const std::string path_;
+  int descriptor_;
+  std::string held_;
+  int64_t written_ = 0, written_back_ = 0;
+};
+
+// An object store has made a file durable by the time that it is closed.
+class RemoteFile : public DurableFile {
+ public:
+  explicit RemoteFile(std::unique_ptr<tensorflow::WritableFile> file)
+      : file_(std::move(file)) {}
+
+  absl::Status Append(std::string_view bytes) override {
+    return file_->Append(bytes);
+  }
+  absl::Status StartWriteback() override { return absl::OkStatus(); }
+  absl::Status Finish() override { return file_->Close(); }
+
+ private:
+  const std::unique_ptr<tensorflow::WritableFile> file_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<DurableFile>> DurableFile::Create(
-    std::string path) {
-  std::unique_ptr<DurableFile> file(new DurableFile(path));
-  TFSNAP_TRY(tensorflow::Env::Default()->NewWritableFile(path, &file->file_));
-  if (IsLocal(path))
-    file->descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  return file;
-}
-
-DurableFile::~DurableFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
-absl::Status DurableFile::Append(std::string_view bytes) {
-  TFSNAP_TRY(file_->Append(bytes));
-  size_ += bytes.size();
-  // Whole steps only: a page that is on its way out is slow to write to again.
-  const int64_t due = (size_ - BUFSIZ) / kWritebackBytes * kWritebackBytes;
-  if (descriptor_ >= 0 && due > written_back_) {
-    sync_file_range(descriptor_, written_back_, due - written_back_,
-                    SYNC_FILE_RANGE_WRITE);
-    written_back_ = due;
+    const std::string& path) {
+  if (!IsLocal(path)) {
+    std::unique_ptr<tensorflow::WritableFile> file;
+    TFSNAP_TRY(tensorflow::Env::Default()->NewWritableFile(path, &file));
+    return std::make_unique<RemoteFile>(std::move(file));
   }
-  return absl::OkStatus();
-}
-
-absl::Status DurableFile::StartWriteback() {
-  if (descriptor_ < 0) return absl::OkStatus();
-  TFSNAP_TRY(file_->Flush());
-  sync_file_range(descriptor_, written_back_, 0, SYNC_FILE_RANGE_WRITE);
-  return absl::OkStatus();
-}
-
-absl::Status DurableFile::Finish() {
-  TFSNAP_TRY(file_->Close());
-  return MakeDurable(path_);
+  const int descriptor =
+      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) return absl::ErrnoToStatus(errno, path);
+  return std::make_unique<LocalFile>(path, descriptor);
 }
 
 }  // namespace tfsnap
