@@ -2,7 +2,7 @@ import itertools
 import os
 
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", CUDA_VISIBLE_DEVICES="")
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1"  # Some tests read the warnings.
 
 import pytest
 import tensorflow as tf
