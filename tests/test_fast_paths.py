@@ -159,15 +159,26 @@ def test_a_cold_disk_is_read_by_more_threads(width, shuffled, save):
     path = save(Dataset.from_tensor_slices(columns), compression=None)
     dataset = tfsnap.load(path)
     dataset = (dataset.global_shuffle(1) if shuffled else dataset).with_index()
-    gc.collect()
-    before = threads_named("tfsnap_io")
     evict(chunk_files(path))
     iterator = iter(dataset.batch(count // 4, drop_remainder=True))
     batches = [next(iterator) for _ in range(4)]
     order = np.concatenate([where["index"] for where, _ in batches])
     assert_equal([batch for _, batch in batches], columns, order)
     assert len(set(order)) == count // 4 * 4
-    wait_until(lambda: threads_named("tfsnap_io") > before, 10)
+    wait_until(lambda: threads_named("tf_tfsnap_io") >= 32, 10)
+
+
+def test_readers_of_a_cold_disk_share_their_threads_and_can_be_dropped(save):
+    columns = arrays(96, 140_000)
+    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    iterators = []
+    for skip in range(4):
+        evict(chunk_files(path))
+        iterators += [iter(tfsnap.load(path).skip(skip).batch(8)) for _ in range(2)]
+        for iterator in iterators[-2:]:
+            assert_equal([next(iterator) for _ in range(3)], columns, slice(skip, skip + 24))
+        del iterator, iterators[-1]
+    assert 0 < threads_named("tf_tfsnap_io") <= 32
 
 
 def test_damage_that_is_read_ahead_from_a_cold_disk_comes_up_in_its_place(save):

@@ -206,34 +206,34 @@ absl::Status Blame(const Cut& cut, const absl::Status& status) {
 
 }  // namespace
 
-absl::Status Decoder::Decode(
-    const Dims& batch, std::vector<Cut> cuts, std::vector<Tensor>* out,
-    absl::FunctionRef<void(absl::Span<const Cut>)> load_ahead) {
-  BufferPool* const pool = context_.pool.get();
+absl::Status Decoder::Decode(const Dims& batch, std::vector<Cut> cuts,
+                             std::vector<Tensor>* out) {
+  ReadContext& context = loader_.context();
+  BufferPool* const pool = context.pool.get();
   Rows rows(specs_, batch, with_index_, pool);
   LastFile file;
-  bool loads_ahead = false;
-  for (size_t i = 0; i < cuts.size(); ++i) {
-    if (!loads_ahead && (loads_ahead = disk_is_slow())) {
-      load_ahead(absl::MakeConstSpan(cuts).subspan(i));
+  for (size_t i = 0, ahead = 1; i < cuts.size(); ++i) {
+    if (i + 1 >= ahead && loader_.ReadsWait()) {
+      ahead =
+          i + 1 + loader_.LoadAhead(absl::MakeConstSpan(cuts).subspan(i + 1));
     }
     if (const Cut& cut = cuts[i];
         cut.alone && layout_ && !cut.piece->requested() &&
         batch.size() == batch_rank_ && TakesWholeElements(cut)) {
       Chunk& chunk = cut.piece->chunk();
-      TFSNAP_ASSIGN(const auto index, context_.indexes.Get(&chunk));
+      TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));
       const auto read = [&] {
         return layout_->TryRead(file.Open(chunk), chunk.compression(),
                                 index->index, cut.in_chunk, cut.count, pool,
                                 rows.data());
       };
-      if (context_.disk.Watch(read)) {
+      if (context.disk.Watch(read)) {
         TFSNAP_TRY(rows.AddIndexes(cut));
         continue;
       }
     }
     PrefetchAfter(cuts, i);
-    if (cuts[i].piece) TFSNAP_TRY(Load(cuts[i].piece.get()));
+    if (cuts[i].piece) TFSNAP_TRY(loader_.Load(cuts[i].piece.get()));
     TFSNAP_TRY(Blame(cuts[i], rows.Add(cuts[i])));
     if (i + 1 < cuts.size() && !rows.needs_records()) cuts[i].piece.reset();
   }

@@ -5,10 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "kernels/read/column.h"
 #include "kernels/read/fixed_layout.h"
-#include "kernels/read/pieces.h"
+#include "kernels/read/loader.h"
 
 namespace tfsnap {
 
@@ -21,32 +20,27 @@ class Decoder {
   // With an index, the first two columns are the epoch and the index. The
   // columns of a packed row are positions, segment ids and tokens.
   Decoder(std::vector<ColumnSpec> specs, int batch_rank, bool with_index,
-          size_t index_blocks)
+          bool remote, size_t index_blocks)
       : specs_(std::move(specs)),
         with_index_(with_index),
         layout_(FixedLayout::Of(
             absl::MakeConstSpan(specs_).subspan(2 * with_index), batch_rank)),
-        batch_rank_(batch_rank) {
-    context_.indexes.set_capacity(index_blocks);
-  }
+        batch_rank_(batch_rank),
+        loader_(remote, index_blocks) {}
 
-  absl::Status Load(Piece* piece) { return piece->Load(&context_); }
-  bool disk_is_slow() const { return context_.disk.slow(); }
+  Loader& loader() { return loader_; }
 
   // Appends a tensor for each column. The cuts have exactly the batch's rows,
-  // and are used up, so that their pieces go as soon as they can. If the disk
-  // turns out to be slow, `load_ahead` is called once, with the cuts left.
-  absl::Status Decode(
-      const Dims& batch, std::vector<Cut> cuts,
-      std::vector<tensorflow::Tensor>* out,
-      absl::FunctionRef<void(absl::Span<const Cut>)> load_ahead);
+  // and are used up, so that their pieces go as soon as they can.
+  absl::Status Decode(const Dims& batch, std::vector<Cut> cuts,
+                      std::vector<tensorflow::Tensor>* out);
 
  private:
   const std::vector<ColumnSpec> specs_;
   const bool with_index_;
   const std::optional<FixedLayout> layout_;
   const size_t batch_rank_;
-  ReadContext context_;
+  Loader loader_;
 };
 
 }  // namespace tfsnap

@@ -101,7 +101,8 @@ absl::Status PiecePlanner::Plan(const Span& span, std::vector<Cut>* cuts,
       const int64_t first = at - base, step = run(kLocalRead);
       const int64_t count =
           std::min({step - first % step, units - first, span_end - at});
-      cuts->push_back({std::make_shared<Piece>(chunk, -1, first, first + count),
+      cuts->push_back({std::make_shared<Piece>(chunk, -1, first, first + count,
+                                               count * unit_bytes),
                        source, at, first, count, span.epoch, 0,
                        /*alone=*/true});
       *bytes += count * unit_bytes;
@@ -132,11 +133,12 @@ absl::Status PiecePlanner::Plan(const Span& span, std::vector<Cut>* cuts,
       while (kept_bytes_ + size > capacity_ && !by_age_.empty()) {
         Drop(Key(by_age_.front()));
       }
-      auto piece = std::make_shared<Piece>(
-          chunk, packed ? source->columns()[0] : -1, begin - base, end - base);
+      auto piece =
+          std::make_shared<Piece>(chunk, packed ? source->columns()[0] : -1,
+                                  begin - base, end - base, size);
       kept_bytes_ += size;
       kept = kept_
-                 .emplace(key, Kept{std::move(piece), end, end - begin, size,
+                 .emplace(key, Kept{std::move(piece), end, end - begin,
                                     by_age_.insert(by_age_.end(), key)})
                  .first;
       if (span.access == Span::kPoint || span.stride > 1) *bytes += size;
@@ -154,7 +156,7 @@ absl::Status PiecePlanner::Plan(const Span& span, std::vector<Cut>* cuts,
 
 void PiecePlanner::Drop(const Key& key) {
   const auto kept = kept_.find(key);
-  kept_bytes_ -= kept->second.bytes;
+  kept_bytes_ -= kept->second.piece->bytes();
   by_age_.erase(kept->second.age);
   kept_.erase(kept);
 }

@@ -40,8 +40,12 @@ struct ReadContext {
 class Piece {
  public:
   // The units are tokens of component `tallied`, or elements if that is -1.
-  Piece(Chunk* chunk, int tallied, int64_t begin, int64_t end)
-      : chunk_(chunk), tallied_(tallied), begin_(begin), end_(end) {}
+  Piece(Chunk* chunk, int tallied, int64_t begin, int64_t end, int64_t bytes)
+      : chunk_(chunk),
+        tallied_(tallied),
+        begin_(begin),
+        end_(end),
+        bytes_(bytes) {}
 
   // Reads on the first call; later calls give the same result.
   absl::Status Load(ReadContext* context) {
@@ -63,6 +67,7 @@ class Piece {
   }
 
   Chunk& chunk() const { return *chunk_; }
+  int64_t bytes() const { return bytes_; }  // An estimate.
   // The rest is valid after Load.
   int64_t first_unit() const { return first_unit_; }
   const std::vector<const char*>& starts() const { return elements_.starts; }
@@ -75,7 +80,7 @@ class Piece {
 
   Chunk* const chunk_;
   const int tallied_;
-  const int64_t begin_, end_;
+  const int64_t begin_, end_, bytes_;
 
   std::mutex mu_;
   std::atomic<bool> requested_{false}, loaded_{false};
@@ -114,7 +119,7 @@ class PiecePlanner {
   using Key = std::pair<const Source*, int64_t>;  // And the piece's first unit.
   struct Kept {
     std::shared_ptr<Piece> piece;
-    int64_t end, untaken, bytes;
+    int64_t end, untaken;
     std::list<Key>::iterator age;
   };
 

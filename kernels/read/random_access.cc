@@ -1,5 +1,4 @@
 // Reads a view's elements by their indices.
-#include "kernels/common/io_threads.h"
 #include "kernels/read/read_dataset.h"
 
 namespace tfsnap {
@@ -63,21 +62,11 @@ absl::Status ReadDataset::Gather(const Tensor& indices,
   Decoder& decoder =
       lookup.decoders
           .try_emplace(indices.dims(), specs, planned.batch.size(),
-                       lookup.view.with_index, kShuffleIndexBlocks)
+                       lookup.view.with_index, lookup.view.remote(),
+                       kShuffleIndexBlocks)
           .first->second;
   lock.unlock();
-  const auto load_all = [&](absl::Span<const Cut> cuts) {
-    std::vector<Piece*> pieces;
-    for (const Cut& cut : cuts) {
-      if (cut.piece && cut.piece->Request()) pieces.push_back(cut.piece.get());
-    }
-    // A piece keeps its error, which comes up when it is decoded.
-    ParallelFor(pieces.size(), [&](size_t i) {
-      return decoder.Load(pieces[i]);
-    }).IgnoreError();
-  };
-  if (lookup.view.remote()) load_all(planned.cuts);
-  return decoder.Decode(planned.batch, std::move(planned.cuts), out, load_all);
+  return decoder.Decode(planned.batch, std::move(planned.cuts), out);
 }
 
 }  // namespace tfsnap

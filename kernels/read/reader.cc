@@ -21,11 +21,10 @@ size_t IndexBlocks(const View& view) {
 Reader::Reader(View view, ReadOptions options)
     : options_(std::move(options)),
       by_rows_(view.by_rows),
-      remote_(view.remote()),
       view_(std::move(view)),
       cursor_(&view_),
       decoder_(options_.columns, by_rows_ ? 0 : view_.batch_levels,
-               view_.with_index, IndexBlocks(view_)) {}
+               view_.with_index, view_.remote(), IndexBlocks(view_)) {}
 
 Reader::~Reader() {
   {
@@ -34,9 +33,6 @@ Reader::~Reader() {
   }
   work_available_.notify_all();
   threads_.clear();
-  // Reads that have not begun find their pieces gone.
-  Reposition([](View*, Cursor* cursor) { cursor->pieces().Clear(); });
-  io_threads_.reset();
 }
 
 void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
@@ -49,28 +45,13 @@ void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
   position_ = cursor_.position();
 }
 
-void Reader::LoadAhead(absl::Span<const Cut> cuts) {
-  for (const Cut& cut : cuts) {
-    if (!cut.piece || !cut.piece->Request()) continue;
-    std::call_once(io_started_, [this] {
-      io_threads_ = std::make_unique<tensorflow::thread::ThreadPool>(
-          tensorflow::Env::Default(), tensorflow::ThreadOptions(), "tfsnap_io",
-          kIoThreads, /*low_latency_hint=*/false);
-    });
-    io_threads_->Schedule([this, piece = std::weak_ptr(cut.piece)] {
-      if (const auto alive = piece.lock())
-        decoder_.Load(alive.get()).IgnoreError();
-    });
-  }
-}
-
 // The depth grows with use, so that taking one batch costs one batch.
-bool Reader::WantsTask() const {
+bool Reader::WantsTask() {
   if (planning_ || starved_ || tasks_taken_ < 2) return false;
   if (tasks_.size() >= 2 && task_bytes_ >= kBytesAhead) return false;
-  return ReadsWait() ||
-         tasks_.size() <
-             std::min<size_t>(tasks_taken_, 2 * options_.threads + 2);
+  if (decoder_.loader().remote()) return true;
+  const size_t depth = ReadsWait() ? kIoThreads : 2 * options_.threads + 2;
+  return tasks_.size() < std::min(tasks_taken_, depth);
 }
 
 bool Reader::PlanTask() {
@@ -88,7 +69,8 @@ bool Reader::PlanTask() {
     if (!status.ok()) task->failure = Result{status, {}, cursor_.position()};
   }
   if (ReadsWait()) {
-    for (const Planned& planned : task->planned) LoadAhead(planned.cuts);
+    for (const Planned& planned : task->planned)
+      decoder_.loader().LoadAhead(planned.cuts);
   }
   std::lock_guard lock(mu_);
   starved_ = task->planned.empty() && !task->failure;
@@ -116,8 +98,7 @@ bool Reader::RunTask(std::unique_lock<std::mutex>& lock) {
       result.tensors = options_.empty_batch;
     } else {
       result.status = decoder_.Decode(planned.batch, std::move(planned.cuts),
-                                      &result.tensors,
-                                      [this](auto cuts) { LoadAhead(cuts); });
+                                      &result.tensors);
     }
   }
   if (task->failure) task->results.push_back(*task->failure);

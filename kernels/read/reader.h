@@ -11,7 +11,6 @@
 #include "kernels/read/cursor.h"
 #include "kernels/read/decoder.h"
 #include "tensorflow/core/platform/env.h"
-#include "tensorflow/core/platform/threadpool.h"
 
 namespace tfsnap {
 
@@ -64,11 +63,8 @@ class Reader {
     bool claimed = false, done = false;
   };
 
-  // Whether reads mostly wait. They then start as soon as they are planned, on
-  // threads of their own.
-  bool ReadsWait() const { return remote_ || decoder_.disk_is_slow(); }
-  void LoadAhead(absl::Span<const Cut> cuts);
-  bool WantsTask() const;
+  bool ReadsWait() { return decoder_.loader().ReadsWait(); }
+  bool WantsTask();
   bool PlanTask();
   bool RunTask(std::unique_lock<std::mutex>& lock);
   absl::Status Fill(tensorflow::CancellationManager* cancellation, bool* end);
@@ -76,7 +72,7 @@ class Reader {
   void Help();
 
   const ReadOptions options_;
-  const bool by_rows_, remote_;
+  const bool by_rows_;
 
   std::mutex cursor_mu_;  // Taken before mu_.
   View view_;
@@ -95,8 +91,6 @@ class Reader {
   size_t next_result_ = 0;
   Position position_;
 
-  std::once_flag io_started_;
-  std::unique_ptr<tensorflow::thread::ThreadPool> io_threads_;
   std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
 };
 

@@ -1,0 +1,45 @@
+#include "kernels/read/loader.h"
+
+#include "kernels/common/io_threads.h"
+#include "kernels/common/shared_by_token.h"
+#include "tensorflow/core/platform/threadpool.h"
+
+namespace tfsnap {
+namespace {
+
+// A batch's reads may be far larger than the batch, as under `columns`.
+constexpr int64_t kLoadAheadBytes = 32 << 20;
+
+}  // namespace
+
+// All the readers of a process share them. None waits in their queue, since it
+// loads a piece itself if nobody has begun to.
+struct Loader::Threads {
+  tensorflow::thread::ThreadPool pool{tensorflow::Env::Default(),
+                                      tensorflow::ThreadOptions(), "tfsnap_io",
+                                      kIoThreads, /*low_latency_hint=*/false};
+};
+
+Loader::~Loader() {
+  gate_->closed = true;
+  const std::lock_guard all_have_left(gate_->mu);
+}
+
+size_t Loader::LoadAhead(absl::Span<const Cut> cuts) {
+  size_t count = 0;
+  for (int64_t bytes = 0; count < cuts.size() && bytes < kLoadAheadBytes;) {
+    const std::shared_ptr<Piece>& piece = cuts[count++].piece;
+    if (!piece) continue;
+    bytes += piece->bytes();
+    if (!piece->Request()) continue;
+    std::call_once(joined_, [this] { threads_ = SharedByToken<Threads>(""); });
+    threads_->pool.Schedule([this, gate = gate_, weak = std::weak_ptr(piece)] {
+      const std::shared_lock inside(gate->mu);
+      const auto alive = gate->closed ? nullptr : weak.lock();
+      if (alive) Load(alive.get()).IgnoreError();
+    });
+  }
+  return count;
+}
+
+}  // namespace tfsnap
