@@ -7,6 +7,8 @@ import os
 import random
 import re
 import resource
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +109,27 @@ def test_the_reader_keeps_to_a_private_thread_pool(hundred):
     assert threads_named("tfsnap_read") == before + 1
 
 
+TUNED = """
+import sys, time, tfsnap
+batches = tfsnap.load(sys.argv[1]).batch(2)
+for make in (iter, tfsnap.ResumableIterator, lambda dataset: dataset.as_numpy_iterator()):
+    for dataset in (batches, batches.map(lambda batch: batch + 1)):
+        iterator = make(dataset)
+        next(iterator)
+        time.sleep(0.3)
+        del iterator
+        print("<dropped>", file=sys.stderr, flush=True)
+"""
+
+
+def test_only_a_pipeline_with_steps_to_tune_runs_stocks_tuner(hundred):
+    verbose = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "model=2"}
+    log = subprocess.check_output(
+        [sys.executable, "-c", TUNED, hundred], env=verbose, stderr=subprocess.STDOUT, text=True
+    )
+    assert ["model.cc" in part for part in log.split("<dropped>")[:-1]] == [False, True] * 3
+
+
 def test_the_profiler_sees_the_reader(hundred, tmp_path):
     with tf.profiler.experimental.Profile(str(tmp_path)):
         assert len(list(tfsnap.load(hundred))) == 100
@@ -168,6 +191,28 @@ def test_a_cold_disk_is_read_by_more_threads(width, shuffled, save):
     wait_until(lambda: threads_named("tf_tfsnap_io") >= 32, 10)
 
 
+def test_the_page_cache_is_read_by_no_more_threads(save):
+    dataset = tfsnap.load(save(in_one_chunk(arrays(8000, 1000)), compression=None)).batch(100)
+    list(dataset)
+    gc.collect()
+    before, iterator = threads_named("tf_tfsnap_io"), iter(dataset)
+    assert len(list(iterator)) == 80 and threads_named("tf_tfsnap_io") <= before
+
+
+def test_many_indices_on_a_cold_disk_do_not_each_hold_a_block(save):
+    def megabytes(name):
+        return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) >> 10
+
+    columns = arrays(80_000, 100)
+    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    indices = np.random.default_rng(0).permutation(80_000)[:20_000]  # 640 MB of blocks.
+    evict(chunk_files(path))
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = megabytes("VmRSS")
+    assert_equal([tfsnap.load(path)[indices]], columns, indices)
+    assert megabytes("VmHWM") - before < 300
+
+
 def test_readers_of_a_cold_disk_share_their_threads_and_can_be_dropped(save):
     columns = arrays(96, 140_000)
     path = save(Dataset.from_tensor_slices(columns), compression=None)
@@ -189,6 +234,7 @@ def test_damage_that_is_read_ahead_from_a_cold_disk_comes_up_in_its_place(save):
     evict(chunk_files(path))
     iterator = iter(tfsnap.load(path).batch(8))
     assert_equal([next(iterator) for _ in range(7)], columns, slice(56))
+    assert threads_named("tf_tfsnap_io")
     with pytest.raises(tf.errors.DataLossError, match=re.escape(str(last))):
         next(iterator)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfsnap import _errors, _recipe, _state, _tf_private, _view
+from tfsnap import _errors, _graph, _recipe, _state, _tf_private, _view
 from tfsnap._library import ops
 from tfsnap._recipe import Recipe, Step
 from tfsnap._view import View
@@ -161,6 +161,12 @@ class Dataset(_tf_private.VariantDataset):
 
     def with_options(self, options: tf.data.Options, name: str | None = None) -> "Dataset":
         return self._followed_by(Step("with_options", options, {"name": name}))
+
+    def __iter__(self) -> tf.data.Iterator:
+        if self._recipe.bare and tf.executing_eagerly():
+            # There is nothing to tune, and stock's tuner can take seconds to stop.
+            return iter(_graph.unoptimized(self))
+        return super().__iter__()
 
     def as_numpy_iterator(self) -> _state.NumpyIterator:
         """Stock's iterator of arrays, which also has `get_state` and `set_state`."""

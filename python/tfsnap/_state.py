@@ -21,6 +21,8 @@ def build(recipe: Recipe, *, steady: bool, start: Start | None = None) -> tf.dat
     """The pipeline, with checkpoints that count what is consumed and hold no buffer."""
     options = tf.data.Options()
     options.experimental_symbolic_checkpoint = True
+    if recipe.bare:
+        options.autotune.enabled = False  # As in `Dataset.__iter__`.
     built = recipe.build(steady=steady, start=start).with_options(options)
     return _tf_private.VariantDataset(_tf_private.variant_of(built), built.element_spec, [built])
 
