@@ -4,17 +4,17 @@ load(":build_config.bzl", "COPTS", "LINKOPTS", "UNITS")
 [
     genrule(
         name = unit + "_unit",
-        srcs = glob([unit + "/*.cc"]),
+        srcs = glob([folder + "/**/*.cc" for folder in folders]),
         outs = [unit + "_unit.cc"],
         cmd = "printf '#include \"%s\"\\n' $(SRCS) > $@",
     )
-    for unit in UNITS
+    for unit, folders in UNITS.items()
 ]
 
 cc_library(
     name = "sources",
     textual_hdrs = glob(
-        [unit + pattern for unit in UNITS for pattern in ["/*.cc", "/*.h"]],
+        [top + pattern for top in ["kernels", "ops"] for pattern in ["/**/*.cc", "/**/*.h"]],
         allow_empty = True,
     ),
     deps = ["@tensorflow//:framework"],

@@ -1,23 +1,19 @@
 """The sources and flags that both builds use. Bazel loads this file, and Python
 reads it, so it holds only literals."""
 
-# Each folder is compiled as one unit, because most of the time goes into
-# TensorFlow's headers. The slowest comes first.
-UNITS = [
-    "kernels/read",
-    "kernels/write",
-    "kernels/common",
-    "kernels/slices",
-    "kernels/format",
-    "kernels/s3",
-    "ops",
-]
+# All the files in a unit's folders are compiled as one, because most of the
+# time goes into TensorFlow's headers. Two units keep two cores busy.
+UNITS = {
+    "reading": ["kernels/read", "kernels/format"],
+    "others": ["kernels/write", "kernels/common", "kernels/slices", "kernels/s3", "ops"],
+}
 
 # Within TensorFlow's include folder.
 INCLUDES = ["external/snappy", "external/zlib"]
 
 # NDEBUG matches TensorFlow's own build, whose inline code it changes.
 # Warnings are off because its headers raise many once they are inlined.
-COPTS = ["-O2", "-fPIC", "-DNDEBUG", "-w"]
+# Without -fno-semantic-interposition, -fPIC keeps functions from being inlined.
+COPTS = ["-O2", "-fPIC", "-fno-semantic-interposition", "-DNDEBUG", "-w"]
 
 LINKOPTS = ["-shared", "-Wl,--no-undefined"]

@@ -10,7 +10,7 @@ from setuptools import Distribution, setup
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
-BUILD = ROOT / "python/tfsnap/_build.py"
+BUILD = ROOT / "python/tfsnap/_native/build.py"
 
 
 class BuildWithOps(build_py):
@@ -29,7 +29,10 @@ class BuildWithOps(build_py):
         python = [named, "-E"] if shutil.which(named) else [sys.executable]
         library, objects = package / "_tfsnap_ops.so", ROOT / "build/objects"
         run_build = f"import runpy; runpy.run_path({str(BUILD)!r}, run_name='__main__')"
-        subprocess.run([*python, "-c", run_build, ROOT, library, objects], check=True)
+        built = subprocess.run([*python, "-c", run_build, ROOT, library, objects], check=False)
+        if built.returncode:
+            # In an editable install, setuptools would turn any other exception into a warning.
+            raise SystemExit("The op library could not be built.")
 
 
 class NativeDistribution(Distribution):

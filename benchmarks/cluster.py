@@ -15,12 +15,13 @@ import tensorflow as tf
 
 import tfsnap
 from harness import report
-from tfsnap import _lease, _service
+from tfsnap._format.lease import read_lease
+from tfsnap._write import service
 
 _WORKERS = """
 import sys
-from tfsnap import _servers
-workers = [_servers.worker(sys.argv[1], 0, "localhost") for _ in range(int(sys.argv[2]))]
+from tfsnap._write import servers
+workers = [servers.worker(sys.argv[1], 0, "localhost") for _ in range(int(sys.argv[2]))]
 print(flush=True)
 sys.stdin.read()
 """
@@ -62,7 +63,7 @@ def coordination(folder: Path) -> None:
     parts = 4000  # The plan for 250 workers.
     with (
         _cluster(2) as (address, dispatcher),
-        mock.patch.object(_service, "count_workers", return_value=parts // 16),
+        mock.patch.object(service, "count_workers", return_value=parts // 16),
         _cpu_seconds(dispatcher) as used,
     ):
         job = tfsnap.distributed_save(tf.data.Dataset.range(parts), folder / "parts", address)
@@ -82,7 +83,7 @@ def coordination(folder: Path) -> None:
             time.sleep(5)
             with _cpu_seconds(dispatcher) as used:
                 time.sleep(span)
-            assert _lease.read(str(path))["workers"] == workers, "Some workers are not heard."
+            assert read_lease(str(path))["workers"] == workers, "Some workers are not heard."
             job.cancel()
         report(
             f"CPU time a second for each of {workers} busy workers: the dispatcher, the caller, "

@@ -9,7 +9,10 @@ import tensorflow as tf
 
 import tfsnap
 from harness import MAIN, medians, memory, report, saved, seconds, workload
-from tfsnap import _format, _snapshot, _store
+from tfsnap._format.commit_log import read_log
+from tfsnap._format.plan import read_plan
+from tfsnap._format.snapshot import METADATA_FILE, SPEC_FILE
+from tfsnap._write.committer import Committer
 
 # The best of three runs, so that the small one is not mostly start-up.
 _TIMED = """
@@ -53,31 +56,31 @@ def tenfold(folder: Path) -> None:
 def chunks(folder: Path) -> None:
     """Commits copies of one chunk, as a coordinator does, with a reader following."""
     small = saved(folder, "one", lambda: tf.data.Dataset.from_tensors(7))
-    plan, root = _format.read_plan(small), str(folder / "many")
-    (commit,) = (c for c in _format.read_log(small, plan)[0] if c.elements)
+    plan, root = read_plan(small), str(folder / "many")
+    (commit,) = (c for c in read_log(small, plan)[0] if c.elements)
     data, index = (Path(small, d, commit.name).read_bytes() for d in ("chunks", "tfsnap/index"))
-    names = (_snapshot.SPEC_FILE, _snapshot.METADATA_FILE)
+    names = (SPEC_FILE, METADATA_FILE)
     files = {name: Path(small, name).read_bytes() for name in names}
-    store = _store.Store(root, dataclasses.replace(plan, elements=None), files, new=True)
+    committer = Committer(root, dataclasses.replace(plan, elements=None), files, new=True)
 
     def add(count: int) -> None:
-        numbers = range(len(store.commits), len(store.commits) + count)
+        numbers = range(len(committer.commits), len(committer.commits) + count)
         for n in numbers:
-            Path(store.staging, f"{n}.data").write_bytes(data)
-            Path(store.staging, f"{n}.index").write_bytes(index)
-        store.commit([(f"{n}", commit._replace(number=n, flags=0)) for n in numbers])
+            Path(committer.staging, f"{n}.data").write_bytes(data)
+            Path(committer.staging, f"{n}.index").write_bytes(index)
+        committer.commit([(f"{n}", commit._replace(number=n, flags=0)) for n in numbers])
 
     def poll() -> float:
-        follower = iter(tfsnap.load(root).skip(len(store.commits) - 1))
+        follower = iter(tfsnap.load(root).skip(len(committer.commits) - 1))
         next(follower)
         return sorted((add(1), seconds(lambda: next(follower)))[1] for _ in range(21))[10]
 
     add(10)
     early = poll()
-    while len(store.commits) < 100_000:
+    while len(committer.commits) < 100_000:
         add(1000)
     late = poll()
-    store.finish()
+    committer.finish()
     os.sync()
     few, many = medians(*(lambda p=path: next(iter(tfsnap.load(p))) for path in (small, root)))
     extra = memory("next(iter(tfsnap.load(sys.argv[1])))", root)[0]

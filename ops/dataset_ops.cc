@@ -9,17 +9,19 @@ namespace {
 using tensorflow::shape_inference::ScalarShape;
 using tensorflow::shape_inference::UnknownShape;
 
-// Reads a view; kernels/read/view.h describes `steps`.
+// Reads a view; kernels/read/view/view.h describes `steps`.
 //
-// loads: for each path, a token under which datasets share the open snapshot.
+// loads: for each path, a key under which datasets share the open snapshot.
 // waits: for each path, whether to wait for it to begin.
 // specs: for each path, an encoded spec whose structure it must have, or empty.
-// epochs: a token under which datasets share the epoch counter.
+// epochs: a key under which datasets share the epoch counter.
 // timeout: seconds without progress that end a wait; negative for no bound.
 // start: the state to start from, or empty.
 // empty_batch: the output for a host's share that has no rows.
 // splits_types: for each output, the type of its row splits, or 0 if not
-// ragged. steady: whether a new iterator leaves the epoch counter alone.
+//   ragged.
+// steady: whether a new iterator leaves the epoch counter alone, so that only
+//   TfsnapEpochEndDataset advances it.
 // strict: whether `start` must have the same weights as the view's mixture.
 REGISTER_OP("TfsnapReadDataset")
     .Input("paths: string")
@@ -52,9 +54,9 @@ REGISTER_OP("TfsnapGather")
     .SetIsStateful()
     .SetShapeFn(UnknownShape);
 
-// Describes `count` chunks of a view's first source, or all if that is -1. With
-// `check`, each is read through, and `errors` says what is wrong with it. Only
-// the first one's compression is filled in.
+// Describes `count` chunks of a view's first snapshot list, or all if that is
+// -1. With `check`, each is read through, and `errors` says what is wrong with
+// it. Only the first one's compression is filled in.
 REGISTER_OP("TfsnapChunks")
     .Input("dataset: variant")
     .Input("first: int64")
@@ -67,7 +69,7 @@ REGISTER_OP("TfsnapChunks")
     .SetIsStateful()
     .SetShapeFn(UnknownShape);
 
-// Raises the epoch counter with a token to `epoch`, or with `reset` sets it.
+// Raises the epoch counter with a key to `epoch`, or with `reset` sets it.
 // The counter lives at least as long as `holder`.
 REGISTER_OP("TfsnapEpoch")
     .Input("epochs: string")

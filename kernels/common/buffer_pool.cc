@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "kernels/common/shared_by_token.h"
+#include "kernels/common/shared_by_key.h"
 #include "tensorflow/core/framework/allocation_description.pb.h"
 
 namespace tfsnap {
@@ -60,7 +60,7 @@ void PreferHugePages(void* data, size_t size) {
 }
 
 std::shared_ptr<BufferPool> BufferPool::Shared() {
-  return SharedByToken<BufferPool>("");
+  return SharedByKey<BufferPool>("");
 }
 
 BufferPool::~BufferPool() {

@@ -30,9 +30,9 @@ using tensorflow::data::SplitProvider;
 
 // A dataset that serialises itself as the op that made it. The op takes single
 // inputs and then perhaps, as its last input, a list of the types `Tlist`.
-class ReplayableDataset : public DatasetBase {
+class SerializableDataset : public DatasetBase {
  public:
-  explicit ReplayableDataset(OpKernelContext* ctx, int single_inputs)
+  explicit SerializableDataset(OpKernelContext* ctx, int single_inputs)
       : DatasetBase(tensorflow::data::DatasetContext(ctx)),
         single_inputs_(single_inputs),
         def_(ctx->op_kernel().def()) {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "absl/time/clock.h"
+#include "kernels/common/timing.h"
 #include "tensorflow/core/platform/logging.h"
 
 namespace tfsnap {
 namespace {
 
-constexpr absl::Duration kFirstLog = absl::Seconds(10);
 constexpr absl::Duration kLogEvery = absl::Seconds(60);
 
 }  // namespace
@@ -21,7 +21,7 @@ absl::Status Wait(absl::Duration timeout,
   const CtrlC ctrl_c;
   const absl::Time start = absl::Now();
   absl::Time progressed = start;
-  absl::Time next_log = status.announce ? start : start + kFirstLog;
+  absl::Time next_log = status.announce ? start : start + timing::kFirstLog;
   for (absl::Time now = start; !status.ready; now = absl::Now()) {
     if (now - progressed >= timeout) {
       return absl::DeadlineExceededError(absl::StrCat(

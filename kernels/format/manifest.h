@@ -1,5 +1,5 @@
 // The plan's header, the log and the manifest; docs/format.md draws them. The
-// coordinator, in python/tfsnap/_format.py, is the only writer.
+// coordinator, in python/tfsnap/_write/committer.py, is the only writer.
 #ifndef TFSNAP_KERNELS_FORMAT_MANIFEST_H_
 #define TFSNAP_KERNELS_FORMAT_MANIFEST_H_
 

@@ -1,5 +1,5 @@
 // A reader's checkpoint: one line of text, "tfsnap-state;key=value;...;".
-// python/tfsnap/_state.py turns the same text into a dict and back.
+// python/tfsnap/_read/state.py turns the same text into a dict and back.
 #ifndef TFSNAP_KERNELS_FORMAT_VIEW_STATE_H_
 #define TFSNAP_KERNELS_FORMAT_VIEW_STATE_H_
 
@@ -30,7 +30,7 @@ struct ViewState {
   Position position;
   int64_t consumed = 0;  // 1 if no element waits in a buffer downstream.
 
-  // For a mixture: its schedule starts at example `origin` with its sources at
+  // For a mixture: its schedule starts at example `origin` with its datasets at
   // `starts`, and by example `at` they have reached `taken`.
   int64_t origin = 0, at = 0;
   std::vector<int64_t> starts, taken;

@@ -8,12 +8,12 @@
 namespace tfsnap {
 namespace {
 
-constexpr int64_t kTaskBytes = 512 << 10;
-constexpr size_t kTaskElements = 256;
+constexpr int64_t kGroupBytes = 512 << 10;
+constexpr size_t kGroupElements = 256;
 constexpr int64_t kBytesAhead = 64 << 20;
 
 size_t IndexBlocks(const View& view) {
-  return view.shuffles ? kShuffleIndexBlocks : view.sources.size() << 14;
+  return view.shuffles ? kShuffleIndexBlocks : view.lists.size() << 14;
 }
 
 }  // namespace
@@ -38,83 +38,85 @@ Reader::~Reader() {
 void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
   std::lock_guard cursor_lock(cursor_mu_);
   std::lock_guard lock(mu_);
-  tasks_.clear();
+  groups_.clear();
   current_.reset();
-  task_bytes_ = tasks_taken_ = 0;
+  group_bytes_ = groups_taken_ = 0;
   move(&view_, &cursor_);
   position_ = cursor_.position();
 }
 
-// The depth grows with use, so that taking one batch costs one batch.
-bool Reader::WantsTask() {
-  if (planning_ || starved_ || tasks_taken_ < 2) return false;
-  if (tasks_.size() >= 2 && task_bytes_ >= kBytesAhead) return false;
+// Many iterators are made to take a single batch. So the reader works ahead by
+// no more groups than the consumer has taken so far.
+bool Reader::WantsGroup() {
+  if (planning_ || starved_ || groups_taken_ < 2) return false;
+  if (groups_.size() >= 2 && group_bytes_ >= kBytesAhead) return false;
   if (decoder_.loader().remote()) return true;
   const size_t depth = ReadsWait() ? kIoThreads : 2 * options_.threads + 2;
-  return tasks_.size() < std::min(tasks_taken_, depth);
+  return groups_.size() < std::min(groups_taken_, depth);
 }
 
-bool Reader::PlanTask() {
+bool Reader::PlanGroup() {
   std::lock_guard cursor_lock(cursor_mu_);
-  auto task = std::make_shared<Task>();
+  auto group = std::make_shared<Group>();
   size_t elements;
   {
     std::lock_guard lock(mu_);
-    elements =
-        std::min(kTaskElements, size_t{1} << std::min<size_t>(tasks_taken_, 8));
+    elements = std::min(kGroupElements,
+                        size_t{1} << std::min<size_t>(groups_taken_, 8));
   }
-  while (task->planned.size() < elements && task->bytes < kTaskBytes &&
-         !task->failure && cursor_.Ready() && !cursor_.AtEnd()) {
-    const absl::Status status = cursor_.Next(&task->planned, &task->bytes);
-    if (!status.ok()) task->failure = Result{status, {}, cursor_.position()};
+  while (group->planned.size() < elements && group->bytes < kGroupBytes &&
+         !group->failure && cursor_.Ready() && !cursor_.AtEnd()) {
+    const absl::Status status = cursor_.Next(&group->planned, &group->bytes);
+    if (!status.ok()) group->failure = Result{status, {}, cursor_.position()};
   }
   if (ReadsWait()) {
-    for (const Planned& planned : task->planned)
-      decoder_.loader().LoadAhead(planned.cuts);
+    for (const PlannedElement& planned : group->planned)
+      decoder_.loader().LoadAhead(planned.by_read);
   }
   std::lock_guard lock(mu_);
-  starved_ = task->planned.empty() && !task->failure;
+  starved_ = group->planned.empty() && !group->failure;
   if (starved_) return false;
-  task_bytes_ += task->bytes;
-  tasks_.push_back(std::move(task));
+  group_bytes_ += group->bytes;
+  groups_.push_back(std::move(group));
   return true;
 }
 
-bool Reader::RunTask(std::unique_lock<std::mutex>& lock) {
+bool Reader::DecodeGroup(std::unique_lock<std::mutex>& lock) {
   const auto free =
-      std::find_if(tasks_.begin(), tasks_.end(),
-                   [](const auto& task) { return !task->claimed; });
-  if (free == tasks_.end()) return false;
-  const std::shared_ptr<Task> task = *free;
-  task->claimed = true;
+      std::find_if(groups_.begin(), groups_.end(),
+                   [](const auto& group) { return !group->claimed; });
+  if (free == groups_.end()) return false;
+  const std::shared_ptr<Group> group = *free;
+  group->claimed = true;
   lock.unlock();
   tsl::profiler::TraceMe trace("TfsnapRead::Decode");
-  task->results.reserve(task->planned.size() + 1);
-  for (Planned& planned : task->planned) {
-    Result& result = task->results.emplace_back();
+  group->results.reserve(group->planned.size() + 1);
+  for (PlannedElement& planned : group->planned) {
+    Result& result = group->results.emplace_back();
     result.after = planned.after;
     if (by_rows_) result.tensors.emplace_back(planned.place);
-    if (planned.cuts.empty()) {
+    if (planned.by_read.empty()) {
       result.tensors = options_.empty_batch;
     } else {
-      result.status = decoder_.Decode(planned.batch, std::move(planned.cuts),
+      result.status = decoder_.Decode(planned.batch, std::move(planned.by_read),
                                       &result.tensors);
     }
   }
-  if (task->failure) task->results.push_back(*task->failure);
+  if (group->failure) group->results.push_back(*group->failure);
   lock.lock();
-  task->done = true;
-  task_done_.notify_all();
+  group->done = true;
+  group_done_.notify_all();
   return true;
 }
 
 bool Reader::Work(std::unique_lock<std::mutex>& lock) {
-  // Planning comes first where it starts the reads.
-  if (!(ReadsWait() && WantsTask()) && RunTask(lock)) return true;
-  if (!WantsTask()) return false;
+  // Where reads must wait, planning a group starts its reads in the background,
+  // so it comes before decoding.
+  if (!(ReadsWait() && WantsGroup()) && DecodeGroup(lock)) return true;
+  if (!WantsGroup()) return false;
   planning_ = true;
   lock.unlock();
-  PlanTask();
+  PlanGroup();
   lock.lock();
   planning_ = false;
   work_available_.notify_all();
@@ -131,35 +133,35 @@ void Reader::Help() {
 absl::Status Reader::Fill(tensorflow::CancellationManager* cancellation,
                           bool* end) {
   std::unique_lock lock(mu_);
-  while (tasks_.empty()) {
+  while (groups_.empty()) {
     lock.unlock();
     bool at_end = false;
-    if (!PlanTask()) {
+    if (!PlanGroup()) {
       TFSNAP_TRY(Wait(options_.timeout, cancellation, [&] {
         std::lock_guard cursor_lock(cursor_mu_);
         return view_.Poll([&] {
           std::lock_guard lock(mu_);
           at_end = cursor_.AtEnd();
-          return !tasks_.empty() || cursor_.Ready();
+          return !groups_.empty() || cursor_.Ready();
         });
       }));
     }
     lock.lock();
-    *end = at_end && tasks_.empty();
+    *end = at_end && groups_.empty();
     if (*end) return absl::OkStatus();
   }
-  // The consumer's core would be idle, so it takes on later tasks, unless one
+  // The consumer's core would be idle, so it takes on later groups, unless one
   // of those could keep it waiting for a read.
-  while (!tasks_.front()->done) {
-    const bool worked =
-        !tasks_.front()->claimed ? RunTask(lock) : !ReadsWait() && Work(lock);
-    if (!worked) task_done_.wait(lock);
+  while (!groups_.front()->done) {
+    const bool worked = !groups_.front()->claimed ? DecodeGroup(lock)
+                                                  : !ReadsWait() && Work(lock);
+    if (!worked) group_done_.wait(lock);
   }
-  current_ = std::move(tasks_.front());
-  tasks_.pop_front();
-  task_bytes_ -= current_->bytes;
+  current_ = std::move(groups_.front());
+  groups_.pop_front();
+  group_bytes_ -= current_->bytes;
   next_result_ = 0;
-  if (++tasks_taken_ >= 2 && !starved_) {
+  if (++groups_taken_ >= 2 && !starved_) {
     while (threads_.size() < static_cast<size_t>(options_.threads)) {
       threads_.emplace_back(tensorflow::Env::Default()->StartThread(
           {}, "tfsnap_read", [this] { Help(); }));
@@ -186,7 +188,7 @@ absl::Status Reader::Next(tensorflow::CancellationManager* cancellation,
     if (status.ok()) *out = std::move(result.tensors);
   } else {
     Reposition([&](View*, Cursor* cursor) {
-      cursor->pieces().Clear();
+      cursor->reads().Clear();
       cursor->Rewind(position_);
     });
   }

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
-#include "kernels/read/cursor.h"
-#include "kernels/read/decoder.h"
+#include "kernels/read/decode/decoder.h"
+#include "kernels/read/fetch/cursor.h"
 #include "tensorflow/core/platform/env.h"
 
 namespace tfsnap {
@@ -54,9 +54,10 @@ class Reader {
     std::vector<tensorflow::Tensor> tensors;
     Position after;
   };
-  // Enough elements to be worth a hand-over between threads.
-  struct Task {
-    std::vector<Planned> planned;
+  // Consecutive elements that one thread decodes: enough of them to be worth
+  // the hand-over between threads.
+  struct Group {
+    std::vector<PlannedElement> planned;
     std::vector<Result> results;
     std::optional<Result> failure;  // Of planning, after the others.
     int64_t bytes = 0;
@@ -64,9 +65,9 @@ class Reader {
   };
 
   bool ReadsWait() { return decoder_.loader().ReadsWait(); }
-  bool WantsTask();
-  bool PlanTask();
-  bool RunTask(std::unique_lock<std::mutex>& lock);
+  bool WantsGroup();
+  bool PlanGroup();
+  bool DecodeGroup(std::unique_lock<std::mutex>& lock);
   absl::Status Fill(tensorflow::CancellationManager* cancellation, bool* end);
   bool Work(std::unique_lock<std::mutex>& lock);
   void Help();
@@ -80,14 +81,14 @@ class Reader {
   Decoder decoder_;
 
   std::mutex mu_;
-  std::condition_variable task_done_, work_available_;
-  std::deque<std::shared_ptr<Task>> tasks_;
-  int64_t task_bytes_ = 0;
-  size_t tasks_taken_ = 0;  // Since the last change of position.
+  std::condition_variable group_done_, work_available_;
+  std::deque<std::shared_ptr<Group>> groups_;
+  int64_t group_bytes_ = 0;
+  size_t groups_taken_ = 0;  // Since the last change of position.
   bool planning_ = false, starved_ = false, stopped_ = false;
 
   // The consumer's own.
-  std::shared_ptr<Task> current_;
+  std::shared_ptr<Group> current_;
   size_t next_result_ = 0;
   Position position_;
 

@@ -1,6 +1,6 @@
 // The s3:// file system, as a TensorFlow plugin that hands each call to boto3
-// in python/tfsnap/_s3_plugin.py. It is registered only when that module asks
-// for it.
+// in python/tfsnap/_fs/s3_plugin.py. It is registered only when that module
+// asks for it.
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

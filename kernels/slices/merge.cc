@@ -18,7 +18,7 @@ namespace tfsnap {
 namespace {
 
 constexpr int kCheckpointVersion = 1;
-constexpr int64_t kWritebackBytes = 8 << 20;
+constexpr int64_t kMergeWritebackBytes = 8 << 20;
 
 std::string EncodeMeta(const SliceSet& slices) {
   tensorflow::SavedTensorSlices message;
@@ -74,7 +74,7 @@ absl::Status WriteTable(const LockedFile& file, const SliceSet& slices,
     }
     table.Add(key, value);
     // The disk works during the merge, so that the final sync has little to do.
-    if (table.FileSize() >= written_back + kWritebackBytes) {
+    if (table.FileSize() >= written_back + kMergeWritebackBytes) {
       sync_file_range(fd, written_back, 0, SYNC_FILE_RANGE_WRITE);
       written_back = table.FileSize();
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/time/clock.h"
+#include "kernels/common/timing.h"
 #include "tensorflow/core/platform/random.h"
 
 namespace tfsnap {
@@ -11,12 +12,13 @@ namespace {
 constexpr int64_t kChunkBytes = 128 << 20;
 constexpr int64_t kFirstElements = 4096;
 
-// Until a first batch is surely out, chunks close fast. After that they stay
-// open ever longer, so that a slow week-long save is not millions of files.
+// Readers see an element only once its chunk is closed. So chunks close fast
+// until there is surely enough for a first batch. After that they stay open
+// ever longer, so that a slow week-long save is not millions of files.
 absl::Duration MaxAge(const Staging& staging, absl::Time now) {
-  constexpr absl::Duration kShortest = absl::Milliseconds(800);
-  if (staging.staged_elements < kFirstElements) return kShortest;
-  return std::clamp((now - staging.started) / 8, kShortest, absl::Minutes(5));
+  if (staging.staged_elements < kFirstElements) return timing::kShortestChunk;
+  return std::clamp((now - staging.started) / 8, timing::kShortestChunk,
+                    absl::Minutes(5));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "kernels/format/random.h"
-#include "kernels/write/tap_dataset.h"
+#include "kernels/write/callback_dataset.h"
 
 namespace tfsnap {
 namespace {
@@ -46,8 +46,9 @@ absl::StatusOr<Feeds> PartRunner::FeedsWatchingFiles(GraphInstance* instance) {
       return absl::OkStatus();
     };
   };
-  TFSNAP_ASSIGN(Tensor tap, MakeTap(files, /*same_cardinality=*/true, start));
-  feeds.emplace_back(pipeline_->files, tap);
+  TFSNAP_ASSIGN(Tensor dataset,
+                MakeCallbackDataset(files, /*same_cardinality=*/true, start));
+  feeds.emplace_back(pipeline_->files, dataset);
   return feeds;
 }
 
@@ -86,11 +87,12 @@ absl::Status PartRunner::OpenOutput(int64_t part) {
     TFSNAP_ASSIGN(feeds, FeedsWatchingFiles(output_instance_.get()));
   } else {
     const Pull pull = [this](auto*, std::vector<Tensor>* element, bool* end) {
-      return NextInWindow(element, end);
+      return NextInRange(element, end);
     };
-    TFSNAP_ASSIGN(Tensor window, MakeTap(source_, /*same_cardinality=*/false,
-                                         [pull](auto*) { return pull; }));
-    feeds.emplace_back(pipeline_->source, window);
+    TFSNAP_ASSIGN(Tensor range,
+                  MakeCallbackDataset(source_, /*same_cardinality=*/false,
+                                      [pull](auto*) { return pull; }));
+    feeds.emplace_back(pipeline_->source, range);
   }
   TFSNAP_ASSIGN(output_, output_instance_->Build(pipeline_->output, feeds));
   return absl::OkStatus();
@@ -122,10 +124,10 @@ absl::Status PartRunner::Seek(int64_t position) {
   return absl::OkStatus();
 }
 
-absl::Status PartRunner::NextInWindow(std::vector<Tensor>* element, bool* end) {
+absl::Status PartRunner::NextInRange(std::vector<Tensor>* element, bool* end) {
   if (indexed_ && position_ >= indexed_size_) source_ended_ = true;
-  // Cancelling ends the window, because `ignore_errors` would swallow an error.
-  *end = source_ended_ || position_ >= window_end_ || Cancelled();
+  // Cancelling ends the range, because `ignore_errors` would swallow an error.
+  *end = source_ended_ || position_ >= range_end_ || Cancelled();
   if (*end) return absl::OkStatus();
   if (indexed_) {
     TFSNAP_TRY(indexed_->Get(tensorflow::data::AnyContext(source_ctx_.get()),
@@ -144,7 +146,7 @@ absl::Status PartRunner::NextInWindow(std::vector<Tensor>* element, bool* end) {
 
 absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
   if (!pipeline_->source.empty()) {
-    window_end_ = task.end;
+    range_end_ = task.end;
     TFSNAP_TRY(Explain(Seek(task.begin)));
   }
   if (!output_instance_ || pipeline_->reseed || pipeline_->source.empty()) {

@@ -1,4 +1,4 @@
-// Runs the user's pipeline over one part's window of source elements.
+// Runs the user's pipeline over one part's range of source elements.
 #ifndef TFSNAP_KERNELS_WRITE_PART_RUNNER_H_
 #define TFSNAP_KERNELS_WRITE_PART_RUNNER_H_
 
@@ -35,7 +35,7 @@ class PartRunner {
   absl::Status OpenOutput(int64_t part);
   absl::StatusOr<Feeds> FeedsWatchingFiles(GraphInstance* instance);
   absl::Status Seek(int64_t position);
-  absl::Status NextInWindow(std::vector<Tensor>* element, bool* end);
+  absl::Status NextInRange(std::vector<Tensor>* element, bool* end);
   absl::Status Explain(const absl::Status& error);
   bool Cancelled() const { return params_.cancellation_manager->IsCancelled(); }
 
@@ -52,7 +52,7 @@ class PartRunner {
       nullptr;  // The source, if it has random access.
   int64_t indexed_size_ = 0;
   std::unique_ptr<IteratorBase> source_iterator_;
-  int64_t position_ = 0, window_end_ = 0;
+  int64_t position_ = 0, range_end_ = 0;
   bool source_ended_ = false;
 
   std::unique_ptr<GraphInstance> output_instance_;

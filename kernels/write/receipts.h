@@ -1,5 +1,5 @@
-// What writers tell the coordinator, which python/tfsnap/_rounds.py parses.
-// Receipts are never stored.
+// What writers tell the coordinator, which python/tfsnap/_write/receipts.py
+// parses. Receipts are never stored.
 #ifndef TFSNAP_KERNELS_WRITE_RECEIPTS_H_
 #define TFSNAP_KERNELS_WRITE_RECEIPTS_H_
 
@@ -14,7 +14,7 @@ namespace tfsnap {
 // A row of the op's `tasks` input: a part, and how much of it is committed.
 struct Task {
   int64_t part;
-  int64_t begin, end;  // The window of source elements.
+  int64_t begin, end;  // The range of source elements.
   int64_t committed;
   uint64_t committed_hash;
 };

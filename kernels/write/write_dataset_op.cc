@@ -39,12 +39,12 @@ absl::StatusOr<Tensor> ReadSpilled(const tensorflow::NodeDef& node,
   return tensor;
 }
 
-class WriteDataset : public ReplayableDataset {
+class WriteDataset : public SerializableDataset {
  public:
   enum Input { kGraph, kStaging, kJob, kTasks, kNodes, kThreads, kCaptured };
 
   explicit WriteDataset(OpKernelContext* ctx)
-      : ReplayableDataset(ctx, kCaptured) {
+      : SerializableDataset(ctx, kCaptured) {
     tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "reseed", &reseed_);
     tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "compression", &codec_);
   }

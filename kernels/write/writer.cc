@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "kernels/common/files.h"
+#include "kernels/common/timing.h"
 #include "tensorflow/core/platform/host_info.h"
 
 namespace tfsnap {
@@ -11,7 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;  // NOLINT
 
-constexpr absl::Duration kHeartbeat = absl::Milliseconds(500);
 // Nobody has asked for receipts for this long: the coordinator is gone.
 constexpr absl::Duration kAbandoned = absl::Minutes(2);
 // A worker takes tasks this far apart at first, so that the first one to hear
@@ -55,7 +55,7 @@ void Writer::Stop() {
 
 absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
     const NextTask& next_task) {
-  const absl::Time deadline = absl::Now() + kHeartbeat;
+  const absl::Time deadline = absl::Now() + timing::kHeartbeat;
   std::unique_lock lock(mu_);
   for (;; changed_.wait_for(lock, absl::ToChronoMilliseconds(kStagger))) {
     const absl::Time now = last_collected_ = absl::Now();
@@ -82,7 +82,7 @@ absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
       }
       changed_.notify_all();
     }
-    if (now - last_alive_ >= kHeartbeat) {
+    if (now - last_alive_ >= timing::kHeartbeat) {
       last_alive_ = now;
       const auto attempts = unfinished_;
       lock.unlock();

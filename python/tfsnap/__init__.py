@@ -28,19 +28,23 @@ __all__ = [
 
 # The command line answers `--help` without TensorFlow, which takes seconds to import.
 if TYPE_CHECKING or not _launch.is_command_line():
-    from tfsnap._cluster import LocalCluster
-    from tfsnap._dataset import Dataset
-    from tfsnap._distribute import distribute
-    from tfsnap._export import export_batch
-    from tfsnap._job import SaveJob
-    from tfsnap._library import op_library_path
-    from tfsnap._load import load
-    from tfsnap._mix import mix
-    from tfsnap._resumable import ResumableIterator
-    from tfsnap._run_steps import run_steps
-    from tfsnap._save import distributed_save
-    from tfsnap._serialize import make_saveable_from_iterator, restore_iterator, serialize_iterator
+    from tfsnap._graph.export import export_batch
+    from tfsnap._native.library import op_library_path
+    from tfsnap._read.dataset import Dataset
+    from tfsnap._read.load import load
+    from tfsnap._read.mix import mix
+    from tfsnap._read.resumable import ResumableIterator
+    from tfsnap._read.serialize import (
+        make_saveable_from_iterator,
+        restore_iterator,
+        serialize_iterator,
+    )
     from tfsnap._slices import append_slices, merge_appended_slices
+    from tfsnap._train.distribute import distribute
+    from tfsnap._train.run_steps import run_steps
+    from tfsnap._write.cluster import LocalCluster
+    from tfsnap._write.job import SaveJob
+    from tfsnap._write.save import distributed_save
 
 if TYPE_CHECKING:
     from tfsnap import keras as keras

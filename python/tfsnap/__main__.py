@@ -1,3 +1,3 @@
-from tfsnap._cli import main
+from tfsnap._cli.main import main
 
 main()

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap import _tf_private
-from tfsnap._library import ops
+from tfsnap._base import tf_private
+from tfsnap._native.library import ops
 
 
 def _filename(filename: Any) -> Any:
@@ -19,7 +19,7 @@ def _filename(filename: Any) -> Any:
     )
 
 
-@_tf_private.unconverted
+@tf_private.unconverted
 def append_slices(
     filename: Any,
     tensor_names: Any,
@@ -59,9 +59,14 @@ def append_slices(
     return ops.append_slices(_filename(filename), tensor_names, shapes_and_slices, data, name=name)
 
 
-@_tf_private.unconverted
+@tf_private.unconverted
 def merge_appended_slices(filename: Any, name: str | None = None) -> tf.Operation | None:
     """Turns a file of appended slices into a V1 checkpoint of the same name, if it is not one.
+
+    >>> tfsnap.append_slices(folder / "merged.ckpt", ["step"], [""], [7])
+    >>> tfsnap.merge_appended_slices(folder / "merged.ckpt")
+    >>> int(tf.train.load_variable(str(folder / "merged.ckpt"), "step"))
+    7
 
     Returns:
         In a graph, the operation.

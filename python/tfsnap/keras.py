@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfsnap import _dataset, _distribute, _errors, _files, _tf_private
+from tfsnap._base import arguments, errors, tf_private
+from tfsnap._fs import files
+from tfsnap._train.distribute import distribute
 
 __all__ = ["BackupAndRestore"]
 
@@ -42,9 +44,9 @@ class BackupAndRestore(keras.callbacks.Callback):
         if not isinstance(dataset, tf.data.Dataset):
             raise TypeError(f"`dataset` must be a tf.data.Dataset; got {type(dataset).__name__}.")
         self.dataset = dataset
-        self._folder = _files.as_path(backup_dir)
+        self._folder = files.as_path(backup_dir)
         self._every = (
-            None if save_freq == "epoch" else _dataset.integer("save_freq", save_freq, 1, 2**62)
+            None if save_freq == "epoch" else arguments.integer("save_freq", save_freq, 1, 2**62)
         )
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -63,7 +65,7 @@ class BackupAndRestore(keras.callbacks.Callback):
         self._train: Callable[[Any], Any] = getattr(
             model.train_function, "unwrapped", model.train_function
         )
-        self._distributed = _distribute.distribute(model.distribute_strategy, self.dataset)
+        self._distributed = distribute(model.distribute_strategy, self.dataset)
         self._iterator = iter(self._distributed)
         self._place = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # Epoch and step.
         self._checkpoint = tf.train.Checkpoint(place=self._place)
@@ -72,14 +74,14 @@ class BackupAndRestore(keras.callbacks.Callback):
         self._mid_epoch: list[tuple[Any, Any]] = []
         if self._manager.latest_checkpoint:
             self._restore()
-        elif _files.read(f"{self._folder}/checkpoint") is not None:
+        elif files.read(f"{self._folder}/checkpoint") is not None:
             # The manager takes a state file that it fails to read for none.
-            raise _errors.make(
+            raise errors.make(
                 tf.errors.FailedPreconditionError,
                 f"{self._folder}/checkpoint could not be read. Try again, or delete the backup "
                 "to train from the start.",
             )
-        _tf_private.set_first_keras_epoch(model, self._epoch or None)
+        tf_private.set_first_keras_epoch(model, self._epoch or None)
 
         def train_function(unused: Any) -> Any:
             return self._train_or_skip(unused.element_spec)
@@ -150,9 +152,9 @@ class BackupAndRestore(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         self.model.train_function = self._train
-        _tf_private.set_first_keras_epoch(self.model, None)
+        tf_private.set_first_keras_epoch(self.model, None)
         # The state file goes first: without it, what is left is no backup.
-        names = [n for n in _files.names_in(self._folder) if n.startswith(("checkpoint", "ckpt-"))]
+        names = [n for n in files.names_in(self._folder) if n.startswith(("checkpoint", "ckpt-"))]
         for name in sorted(names):
             path = f"{self._folder}/{name}"
-            _files.remove_folder(path) if tf.io.gfile.isdir(path) else _files.remove(path)
+            files.remove_folder(path) if tf.io.gfile.isdir(path) else files.remove(path)

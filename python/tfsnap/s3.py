@@ -4,8 +4,8 @@
 restoring a checkpoint or loading a SavedModel.
 """
 
-from tfsnap import _schemes
+from tfsnap._fs import schemes
 
 __all__: list[str] = []
 
-_schemes.require("s3://")
+schemes.require("s3://")

@@ -1,0 +1,33 @@
+// How long the kernels wait before they act. python/tfsnap/_base/timing.py has
+// the coordinator's side of the same table.
+#ifndef TFSNAP_KERNELS_COMMON_TIMING_H_
+#define TFSNAP_KERNELS_COMMON_TIMING_H_
+
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "absl/time/time.h"
+
+namespace tfsnap::timing {
+
+// Tests shorten all the waits alike, with TFSNAP_TIME_SCALE.
+inline absl::Duration Scaled(double seconds) {
+  const char* text = std::getenv("TFSNAP_TIME_SCALE");
+  double scale = 1;
+  if (text && !absl::SimpleAtod(text, &scale)) scale = 1;
+  return absl::Seconds(seconds * scale);
+}
+
+// Between a writer's reports on a part.
+inline const absl::Duration kHeartbeat = Scaled(0.5);
+// The least time that a chunk stays open for more elements.
+inline const absl::Duration kShortestChunk = Scaled(0.8);
+// A reader takes a save for dead once its lease has not changed for this long.
+inline const absl::Duration kLeaseExpiry = Scaled(8);
+inline const absl::Duration kLeaseCheck = Scaled(1);
+// Before a reader first logs what it is waiting for.
+inline const absl::Duration kFirstLog = Scaled(10);
+
+}  // namespace tfsnap::timing
+
+#endif  // TFSNAP_KERNELS_COMMON_TIMING_H_

@@ -1,0 +1,108 @@
+#include "kernels/read/decode/decoder.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "kernels/common/files.h"
+#include "kernels/read/decode/element_builder.h"
+
+namespace tfsnap {
+namespace {
+
+using tensorflow::Tensor;
+
+// The local file that was read last, kept open for the reads that follow.
+class LastFile {
+ public:
+  LastFile() = default;
+  LastFile(const LastFile&) = delete;
+  ~LastFile() { Close(); }
+
+  // A descriptor, or -1.
+  int Open(const Chunk& chunk) {
+    if (std::exchange(chunk_, &chunk) != &chunk) {
+      Close();
+      descriptor_ = open(chunk.path().c_str(), O_RDONLY | O_CLOEXEC);
+    }
+    return descriptor_;
+  }
+
+ private:
+  void Close() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  const Chunk* chunk_ = nullptr;
+  int descriptor_ = -1;
+};
+
+bool TakesWholeElements(const RowsInRead& rows) {
+  const std::vector<int>& columns = rows.list->columns();
+  for (size_t c = 0; c < columns.size(); ++c) {
+    if (columns[c] != c) return false;
+  }
+  return columns.size() == rows.read->chunk().components();
+}
+
+// In a shuffle each row is two cache misses, for where it starts and for its
+// bytes, so those of the rows to come are asked for early.
+[[gnu::always_inline]] inline void PrefetchAfter(
+    const std::vector<RowsInRead>& by_read, size_t i) {
+  constexpr size_t kAhead = 8;
+  const auto start = [&](size_t n) {
+    return n < by_read.size() && by_read[n].read
+               ? by_read[n].read->PeekStart(by_read[n].in_chunk)
+               : nullptr;
+  };
+  if (const auto* later = start(i + 2 * kAhead)) __builtin_prefetch(later);
+  if (const auto* sooner = start(i + kAhead)) {
+    for (int line = 0; line < 6; ++line)
+      __builtin_prefetch(*sooner + 64 * line);
+  }
+}
+
+absl::Status Blame(const RowsInRead& rows, const absl::Status& status) {
+  if (status.ok() || !rows.read) return status;
+  const std::string& path = rows.read->chunk().path();
+  if (!absl::IsInvalidArgument(status)) return InFile(path, status);
+  return InvalidArgument("Reading ", path, ": ", status.message(), ".");
+}
+
+}  // namespace
+
+absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
+                             std::vector<Tensor>* out) {
+  ReadContext& context = loader_.context();
+  BufferPool* const pool = context.pool.get();
+  ElementBuilder builder(specs_, batch, with_index_, pool);
+  LastFile file;
+  for (size_t i = 0, ahead = 1; i < by_read.size(); ++i) {
+    if (i + 1 >= ahead && loader_.ReadsWait()) {
+      ahead = i + 1 +
+              loader_.LoadAhead(absl::MakeConstSpan(by_read).subspan(i + 1));
+    }
+    if (const RowsInRead& rows = by_read[i];
+        rows.alone && layout_ && !rows.read->requested() &&
+        batch.size() == batch_rank_ && TakesWholeElements(rows)) {
+      Chunk& chunk = rows.read->chunk();
+      TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));
+      const auto read_in_place = [&] {
+        return layout_->TryRead(file.Open(chunk), chunk.compression(),
+                                index->index, rows.in_chunk, rows.count, pool,
+                                builder.data());
+      };
+      if (context.disk.Watch(read_in_place)) {
+        TFSNAP_TRY(builder.AddIndexes(rows));
+        continue;
+      }
+    }
+    PrefetchAfter(by_read, i);
+    if (by_read[i].read) TFSNAP_TRY(loader_.Load(by_read[i].read.get()));
+    TFSNAP_TRY(Blame(by_read[i], builder.Add(by_read[i])));
+    if (i + 1 < by_read.size() && !builder.needs_records())
+      by_read[i].read.reset();
+  }
+  return Blame(by_read.back(), builder.Finish(out));
+}
+
+}  // namespace tfsnap

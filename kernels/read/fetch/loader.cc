@@ -1,0 +1,46 @@
+#include "kernels/read/fetch/loader.h"
+
+#include "kernels/common/io_threads.h"
+#include "kernels/common/shared_by_key.h"
+#include "tensorflow/core/platform/threadpool.h"
+
+namespace tfsnap {
+namespace {
+
+// Reads take whole blocks, so under `columns` or scattered indices those of one
+// batch may be far larger than the batch.
+constexpr int64_t kLoadAheadBytes = 32 << 20;
+
+}  // namespace
+
+// All the readers of a process share them. None waits in their queue, since it
+// loads a read itself if nobody has begun to.
+struct Loader::Threads {
+  tensorflow::thread::ThreadPool pool{tensorflow::Env::Default(),
+                                      tensorflow::ThreadOptions(), "tfsnap_io",
+                                      kIoThreads, /*low_latency_hint=*/false};
+};
+
+Loader::~Loader() {
+  gate_->closed = true;
+  const std::lock_guard all_have_left(gate_->mu);
+}
+
+size_t Loader::LoadAhead(absl::Span<const RowsInRead> by_read) {
+  size_t count = 0;
+  for (int64_t bytes = 0; count < by_read.size() && bytes < kLoadAheadBytes;) {
+    const std::shared_ptr<BlockRead>& read = by_read[count++].read;
+    if (!read) continue;
+    bytes += read->bytes();
+    if (!read->Request()) continue;
+    std::call_once(joined_, [this] { threads_ = SharedByKey<Threads>(""); });
+    threads_->pool.Schedule([this, gate = gate_, weak = std::weak_ptr(read)] {
+      const std::shared_lock inside(gate->mu);
+      const auto alive = gate->closed ? nullptr : weak.lock();
+      if (alive) Load(alive.get()).IgnoreError();
+    });
+  }
+  return count;
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,48 @@
+// Decides which reads serve a range of items. Neighbouring items share a read,
+// even if a shuffle takes them at different times.
+#ifndef TFSNAP_KERNELS_READ_FETCH_READ_PLANNER_H_
+#define TFSNAP_KERNELS_READ_FETCH_READ_PLANNER_H_
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernels/read/fetch/block_read.h"
+
+namespace tfsnap {
+
+// Not thread-safe. It reads nothing itself, but for the scan of a stock chunk.
+class ReadPlanner {
+ public:
+  // A read is kept until all its units are taken, within `capacity` bytes.
+  explicit ReadPlanner(int64_t capacity) : capacity_(capacity) {}
+
+  // Appends the rows of a range of a SnapshotList. Adds their bytes to `bytes`.
+  absl::Status Plan(const ItemRange& range, std::vector<RowsInRead>* by_read,
+                    int64_t* bytes);
+
+  void Clear() {
+    while (!by_age_.empty()) Drop(Key(by_age_.front()));
+  }
+
+ private:
+  using Key =
+      std::pair<const SnapshotList*, int64_t>;  // And the read's first unit.
+  struct Kept {
+    std::shared_ptr<BlockRead> read;
+    int64_t end, untaken;
+    std::list<Key>::iterator age;
+  };
+
+  void Drop(const Key& key);
+
+  const int64_t capacity_;
+  int64_t kept_bytes_ = 0;
+  absl::flat_hash_map<Key, Kept> kept_;
+  std::list<Key> by_age_;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_FETCH_READ_PLANNER_H_

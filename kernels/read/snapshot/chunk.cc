@@ -1,0 +1,177 @@
+#include "kernels/read/snapshot/chunk.h"
+
+#include "kernels/common/files.h"
+#include "kernels/common/waiting.h"
+#include "kernels/format/crc32c.h"
+#include "kernels/format/record.h"
+
+namespace tfsnap {
+namespace {
+
+// Stock does not always record the compression, so the first record tells.
+absl::StatusOr<Compression> DetectCompression(const ReadAt& read) {
+  for (const Compression compression :
+       {Compression::kNone, Compression::kGzip, Compression::kSnappy}) {
+    char header[kRecordHeader];
+    const auto got =
+        StockStream(compression, read, {}).Read(header, kRecordHeader);
+    if (!got.ok() && !absl::IsDataLoss(got.status())) return got.status();
+    if (got.ok() && (*got == 0 || (*got == kRecordHeader &&
+                                   ParseRecordHeader(header).ok()))) {
+      return compression;
+    }
+  }
+  return DataLoss("it does not start with a record, under any compression");
+}
+
+}  // namespace
+
+Chunk::Chunk(const std::string& root, const Header& header,
+             const Commit& commit)
+    : path_(root + "/chunks/" + commit.ChunkName()),
+      index_path_(root + "/tfsnap/index/" + commit.ChunkName()),
+      components_(header.components),
+      commit_(commit),
+      elements_(commit.elements),
+      raw_bytes_(commit.raw_bytes),
+      block_elements_(commit.block_elements),
+      compression_(header.compression) {}
+
+Chunk::Chunk(std::string path, int components, int64_t elements)
+    : path_(std::move(path)),
+      components_(components),
+      elements_(elements),
+      raw_bytes_(-1),
+      block_elements_(1),
+      compression_(Compression::kNone) {}
+
+std::string Chunk::CompressionName() const {
+  const auto read = OpenForReading(path_);
+  const auto found = read.ok() ? DetectCompression(*read) : read.status();
+  if (!found.ok()) return "unknown";
+  if (*found != Compression::kGzip)
+    return *found == Compression::kNone ? "none" : "snappy";
+  char first = 0;
+  (*read)(0, 1, &first).IgnoreError();
+  return first == 0x1f ? "gzip" : "zlib";
+}
+
+absl::StatusOr<Chunk::Sizes> Chunk::sizes() {
+  if (raw_bytes_ < 0) TFSNAP_TRY(Index().status());
+  return Sizes{raw_bytes_, block_elements_};
+}
+
+absl::StatusOr<std::shared_ptr<const ChunkIndex>> Chunk::Index() {
+  std::lock_guard lock(mu_);
+  if (!ours()) {
+    if (!kept_) {
+      TFSNAP_ASSIGN(ChunkIndex index, InFile(path_, Scan()));
+      kept_ = std::make_shared<ChunkIndex>(std::move(index));
+    }
+    return kept_;
+  }
+  if (auto index = loaded_.lock()) return index;
+  TFSNAP_ASSIGN(ChunkIndex loaded, LoadIndex());
+  auto index = std::make_shared<const ChunkIndex>(std::move(loaded));
+  loaded_ = index;
+  // The index of a small chunk takes no more memory than this object, and
+  // loading it again would cost as much as reading the data.
+  if (index->index.blocks() <= 8) kept_ = index;
+  return index;
+}
+
+absl::StatusOr<ChunkIndex> Chunk::LoadIndex() const {
+  TFSNAP_ASSIGN(int64_t size, InFile(path_, FileSize(path_)));
+  if (size != commit_.stored_bytes) {
+    return InFile(path_,
+                  DataLoss("it has ", size, " bytes, and the manifest says ",
+                           commit_.stored_bytes));
+  }
+  TFSNAP_ASSIGN(std::string file, InFile(index_path_, ReadFile(index_path_)));
+  ChunkIndex result;
+  TFSNAP_ASSIGN(result.index, InFile(index_path_, BlockIndex::Parse(file)));
+  if (Crc32c(file) != commit_.index_crc ||
+      result.index.elements.back() != commit_.elements ||
+      result.index.stored.back() != commit_.stored_bytes) {
+    return InFile(index_path_, DataLoss("it is the index of another chunk"));
+  }
+  return result;
+}
+
+absl::StatusOr<ChunkIndex> Chunk::Scan() {
+  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path_));
+  TFSNAP_ASSIGN(compression_, DetectCompression(read));
+  CtrlC ctrl_c;
+  TFSNAP_ASSIGN(ChunkIndex result, ScanStock(compression_, components_, read,
+                                             [&] { return ctrl_c.Check(); }));
+  const int64_t found = result.index.elements.back();
+  if (elements_ >= 0 && found != elements_) {
+    return DataLoss("it holds ", found, " elements instead of ",
+                    elements_.load());
+  }
+  elements_ = found;
+  if (found > 0) block_elements_ = result.index.elements[1];
+  raw_bytes_ = result.index.raw.back();
+  return result;
+}
+
+absl::Status Chunk::Read(const ChunkIndex& index, size_t begin, size_t end,
+                         BufferPool* pool, Elements* out) const {
+  out->starts.reserve(index.index.elements[end] - index.index.elements[begin]);
+  return InFile(path_, !ours() ? ReadStock(index, begin, end, pool, out)
+                               : ReadOurs(index.index, begin, end, pool, out));
+}
+
+absl::Status Chunk::ReadOurs(const BlockIndex& index, size_t begin, size_t end,
+                             BufferPool* pool, Elements* out) const {
+  const size_t size = index.stored[end] - index.stored[begin];
+  TFSNAP_ASSIGN(std::shared_ptr<char> file, pool->Take(size));
+  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path_));
+  TFSNAP_ASSIGN(size_t got, read(index.stored[begin], size, file.get()));
+  if (got != size) return DataLoss("it is cut short");
+
+  std::shared_ptr<char> decoded;
+  bool file_is_used = false;
+  for (size_t b = begin; b < end; ++b) {
+    const std::string_view stored(
+        file.get() + index.stored[b] - index.stored[begin],
+        index.stored[b + 1] - index.stored[b]);
+    if (Crc32c(stored) != index.crcs[b]) {
+      return DataLoss("the block at byte ", index.stored[b],
+                      " fails its checksum, so it has changed or belongs to "
+                      "another chunk");
+    }
+    std::optional<std::string_view> raw = RawInPlace(compression_, stored);
+    file_is_used |= raw.has_value();
+    if (!raw) {
+      if (!decoded) {
+        TFSNAP_ASSIGN(decoded, pool->Take(index.raw[end] - index.raw[begin]));
+        out->buffers.push_back(decoded);
+      }
+      char* to = decoded.get() + index.raw[b] - index.raw[begin];
+      raw.emplace(to, index.raw[b + 1] - index.raw[b]);
+      TFSNAP_TRY(DecodeBlock(compression_, stored, b == 0, to, raw->size()));
+    }
+    // The block's checksum has covered the records' own.
+    TFSNAP_TRY(SplitElements(*raw, index.elements[b + 1] - index.elements[b],
+                             components_, /*verify=*/false, &out->starts));
+  }
+  if (file_is_used) out->buffers.push_back(std::move(file));
+  return absl::OkStatus();
+}
+
+absl::Status Chunk::ReadStock(const ChunkIndex& stock, size_t begin, size_t end,
+                              BufferPool* pool, Elements* out) const {
+  const BlockIndex& index = stock.index;
+  const size_t size = index.raw[end] - index.raw[begin];
+  TFSNAP_ASSIGN(out->buffers.emplace_back(), pool->Take(size));
+  char* raw = out->buffers.back().get();
+  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path_));
+  TFSNAP_ASSIGN(
+      size_t got,
+      StockStream(compression_, read, stock.marks[begin]).Read(raw, size));
+  return SplitElements({raw, got}, index.elements[end] - index.elements[begin],
+                       components_, /*verify=*/true, &out->starts);
+}
+
+}  // namespace tfsnap

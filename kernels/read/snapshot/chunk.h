@@ -1,0 +1,75 @@
+// A data file of a snapshot, read and checked a few blocks at a time.
+#ifndef TFSNAP_KERNELS_READ_SNAPSHOT_CHUNK_H_
+#define TFSNAP_KERNELS_READ_SNAPSHOT_CHUNK_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernels/common/buffer_pool.h"
+#include "kernels/format/manifest.h"
+#include "kernels/format/stock_stream.h"
+
+namespace tfsnap {
+
+// Whole elements in memory.
+struct Elements {
+  std::vector<std::shared_ptr<char>> buffers;
+  std::vector<const char*> starts;  // Of each element's first record.
+};
+
+// Thread-safe. It holds no open file, so a reader has one for each thread.
+class Chunk {
+ public:
+  // One of ours, with an index file.
+  Chunk(const std::string& root, const Header& header, const Commit& commit);
+  // One of stock's, indexed by a scan. `elements` is -1 if its name has none.
+  Chunk(std::string path, int components, int64_t elements);
+
+  const std::string& path() const { return path_; }
+  bool ours() const { return !index_path_.empty(); }
+  int components() const { return components_; }
+  // For stock's, known only once Index has succeeded.
+  Compression compression() const { return compression_; }
+  // Reads the start of a stock chunk to tell; "unknown" if that fails.
+  std::string CompressionName() const;
+  // For stock's, known only once Index has succeeded, if the name has none.
+  int64_t elements() const { return elements_; }
+
+  struct Sizes {
+    int64_t raw_bytes, block_elements;
+  };
+  // Free for ours; a scan, the first time, for stock's.
+  absl::StatusOr<Sizes> sizes();
+  bool has_sizes() const { return raw_bytes_ >= 0; }
+
+  absl::StatusOr<std::shared_ptr<const ChunkIndex>> Index();
+
+  // Reads blocks [begin, end) of `index`.
+  absl::Status Read(const ChunkIndex& index, size_t begin, size_t end,
+                    BufferPool* pool, Elements* out) const;
+
+ private:
+  absl::StatusOr<ChunkIndex> LoadIndex() const;
+  absl::StatusOr<ChunkIndex> Scan();
+  absl::Status ReadOurs(const BlockIndex& index, size_t begin, size_t end,
+                        BufferPool* pool, Elements* out) const;
+  absl::Status ReadStock(const ChunkIndex& index, size_t begin, size_t end,
+                         BufferPool* pool, Elements* out) const;
+
+  const std::string path_, index_path_;
+  const int components_;
+  const Commit commit_;
+  std::atomic<int64_t> elements_, raw_bytes_, block_elements_;
+  std::atomic<Compression> compression_;
+
+  std::mutex mu_;
+  std::shared_ptr<const ChunkIndex> kept_;  // A scan is too costly to repeat.
+  std::weak_ptr<const ChunkIndex> loaded_;  // Readers keep the recent ones.
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_SNAPSHOT_CHUNK_H_

@@ -1,0 +1,113 @@
+#include "kernels/read/snapshot/snapshot.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "kernels/common/files.h"
+#include "tensorflow/core/platform/protobuf.h"
+#include "tensorflow/core/protobuf/status.pb.h"
+#include "tensorflow/core/protobuf/struct.pb.h"
+
+namespace tfsnap {
+namespace {
+
+// A spec's keys and tuples. Types and shapes are checked as tensors are
+// decoded.
+std::string Outline(const tensorflow::StructuredValue& spec) {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : spec.dict_value().fields()) {
+    parts.push_back(absl::StrCat(key, ": ", Outline(value)));
+  }
+  std::sort(parts.begin(), parts.end());
+  for (const auto& item : spec.tuple_value().values())
+    parts.push_back(Outline(item));
+  for (const auto& item : spec.named_tuple_value().values()) {
+    parts.push_back(absl::StrCat(item.key(), "=", Outline(item.value())));
+  }
+  return parts.empty() ? "_"
+                       : absl::StrCat("(", absl::StrJoin(parts, ", "), ")");
+}
+
+}  // namespace
+
+absl::Status WrongComponents(const std::string& root, int stored,
+                             int expected) {
+  if (stored == expected) return absl::OkStatus();
+  return InvalidArgument("The elements at ", root, " have ", stored,
+                         " tensors, and the element_spec has ", expected,
+                         ". Leave element_spec out to use the stored one.");
+}
+
+absl::StatusOr<std::unique_ptr<Catalog>> Snapshot::Open() const {
+  TFSNAP_ASSIGN(auto catalog, OpenOurCatalog(root_, components_));
+  if (!catalog) {
+    TFSNAP_ASSIGN(catalog, OpenStockCatalog(root_, components_));
+  }
+  if (!catalog || spec_.empty()) return catalog;
+  const auto stored = ReadFile(root_ + "/dataset_spec.pb");
+  tensorflow::StructuredValue found, expected;
+  if (stored.ok() && found.ParseFromString(*stored) &&
+      expected.ParseFromString(spec_) && Outline(found) != Outline(expected)) {
+    return InvalidArgument(
+        "The elements at ", root_, " are ", Outline(found),
+        ", and the dataset's are ", Outline(expected),
+        ". Load that snapshot by itself, with no element_spec.");
+  }
+  return catalog;
+}
+
+absl::Status Snapshot::Refresh(Listing* listing) {
+  std::lock_guard lock(mu_);
+  if (!catalog_) {
+    TFSNAP_ASSIGN(catalog_, Open());
+  }
+  if (!catalog_) {
+    if (wait_) return absl::OkStatus();
+    return absl::NotFoundError(absl::StrCat(
+        "There is no snapshot at ", root_,
+        ". Check the path, or pass wait=True to wait for a save to begin."));
+  }
+  if (!catalog_->complete) TFSNAP_TRY(catalog_->Refresh());
+  listing->provisional |= !listing->needs_final_order && !catalog_->complete &&
+                          !catalog_->arrivals.empty();
+  const Chunks& all =
+      listing->provisional ? catalog_->arrivals : catalog_->chunks;
+  const size_t known = listing->chunks.size();
+  listing->chunks.insert(listing->chunks.end(), all.begin() + known, all.end());
+  listing->complete = catalog_->complete;
+  listing->progress = catalog_->progress;
+  if (listing->complete || known < all.size()) return absl::OkStatus();
+  return SaveError();
+}
+
+absl::Status Snapshot::SaveError() const {
+  const auto text = ReadFile(root_ + "/ERROR");
+  if (absl::IsNotFound(text.status())) return absl::OkStatus();
+  TFSNAP_TRY(text.status());
+  tensorflow::StatusProto error;
+  if (!tensorflow::protobuf::TextFormat::ParseFromString(*text, &error) ||
+      error.code() == tensorflow::error::OK) {
+    error.set_code(tensorflow::error::UNKNOWN);
+    error.set_message(*text);
+  }
+  // Python would take OutOfRange for the end of the data.
+  const auto code = error.code() == tensorflow::error::OUT_OF_RANGE
+                        ? absl::StatusCode::kInvalidArgument
+                        : static_cast<absl::StatusCode>(error.code());
+  return absl::Status(code, absl::StrCat("The save to ", root_,
+                                         " has failed: ", error.message()));
+}
+
+absl::StatusOr<std::string> Snapshot::WhatIsAwaited() {
+  std::lock_guard lock(mu_);
+  if (!catalog_) return absl::StrCat("for a save to begin at ", root_);
+  TFSNAP_ASSIGN(std::string writer, catalog_->WriterStatus());
+  return absl::StrCat("for the save to ", root_, writer);
+}
+
+std::string Snapshot::identity() {
+  std::lock_guard lock(mu_);
+  return catalog_ ? catalog_->identity : "";
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,172 @@
+#include "kernels/read/view/checkpoint.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "kernels/format/random.h"
+
+namespace tfsnap {
+namespace {
+
+using Words = std::vector<std::string_view>;
+
+// A hash of the identities of up to `limit` snapshots, as far as they have
+// begun, and how many those are. It ignores paths, so a snapshot may move.
+std::pair<std::string, int64_t> Identify(const View& view, int64_t limit) {
+  uint64_t hash = 0;
+  int64_t count = 0;
+  for (const SnapshotList* list : view.lists) {
+    for (const auto& snapshot : list->snapshots()) {
+      const std::string identity = snapshot->identity();
+      if (count == limit || identity.empty()) {
+        return {absl::StrCat(absl::Hex(hash)), count};
+      }
+      for (char c : identity) hash = Hash(hash, static_cast<uint8_t>(c));
+      ++count;
+    }
+  }
+  return {absl::StrCat(absl::Hex(hash)), count};
+}
+
+std::string Spell(std::string_view step) {
+  const Words words = absl::StrSplit(step, ' ');
+  if (step.empty()) return "nothing";
+  if (words[0] == "batch" && words.size() == 3) {
+    return absl::StrCat("batch size ", words[1],
+                        words[2] == "0" ? "" : " with drop_remainder");
+  }
+  if (words[0] == "shuffle" && words.size() >= 2) {
+    return absl::StrCat("global_shuffle with ",
+                        words.size() == 3 ? "seed " : "no seed",
+                        words.size() == 3 ? words[2] : "",
+                        words[1] == "0" ? ", not reshuffled" : "");
+  }
+  if (words[0] == "mix" && words.size() >= 3) {
+    return absl::StrCat("a mix with seed ", words[1], " and weights ",
+                        step.substr(words[2].data() - step.data()));
+  }
+  if (words[0] == "source" && words.size() == 2) {
+    return absl::StrCat("a load of ", words[1], " snapshot(s)");
+  }
+  if (words[0] == "slice")
+    return absl::StrCat("skip, take or shard (", step, ")");
+  return std::string(step);
+}
+
+absl::Status Differs(std::string_view saved, std::string_view ours,
+                     std::string_view remedy) {
+  return FailedPrecondition(
+      "The iterator's state has ", saved, " where this dataset has ", ours,
+      ", so the data would not go on as it was. ", remedy);
+}
+
+// Returns whether the weights of the top mixture differ.
+absl::StatusOr<bool> CompareSteps(const ViewState& state, RestorePolicy policy,
+                                  const View& view) {
+  Words saved = absl::StrSplit(state.view, ',');
+  Words ours = absl::StrSplit(view.order_steps, ',');
+  const size_t steps = std::max(saved.size(), ours.size());
+  const size_t top = ours.size() - 1 - (view.plain_batch != nullptr);
+  saved.resize(steps);
+  ours.resize(steps);
+  bool reweighted = false;
+  for (size_t i = 0; i < steps; ++i) {
+    if (saved[i] == ours[i]) continue;
+    const auto both = [&](std::string_view name) {
+      return absl::StartsWith(saved[i], name) &&
+             absl::StartsWith(ours[i], name);
+    };
+    const char* remedy = "Build the dataset as it was, or start afresh.";
+    if (both("batch ") && view.plain_batch && state.position.share == 0 &&
+        state.position.row == 0) {
+      const bool drops =
+          absl::EndsWith(saved[i], " 1") || absl::EndsWith(ours[i], " 1");
+      if (!drops || policy != RestorePolicy::kExact) continue;
+      remedy = "To change the batch size anyway, use get_state and set_state.";
+    } else if (both("mix ") && view.top_mix && i == top) {
+      reweighted = true;
+      if (policy == RestorePolicy::kBatchesAndWeights) continue;
+      remedy =
+          "To go on from each dataset's position with the new weights, use "
+          "set_state(state, strict=False).";
+    }
+    return Differs(Spell(saved[i]), Spell(ours[i]), remedy);
+  }
+  return reweighted;
+}
+
+}  // namespace
+
+absl::Status SaveState(View& view, ViewState* state) {
+  int64_t snapshots = 0;
+  for (const SnapshotList* list : view.lists) {
+    snapshots += list->snapshots().size();
+    if (list->provisional()) {
+      return FailedPrecondition(
+          "This iterator has followed a stock save, at ",
+          list->snapshots()[0]->root(),
+          ", whose order was not final, so its position cannot be restored. "
+          "Make the iterator after that save ends, or save with tfsnap.");
+    }
+  }
+  if (state->snapshots < snapshots) {
+    // An iterator that has read nothing has not looked at its snapshots yet.
+    if (state->identity.empty()) view.root->Refresh().IgnoreError();
+    std::tie(state->identity, state->snapshots) = Identify(view, snapshots);
+    state->view = view.order_steps;
+    state->hosts = view.hosts_step;
+  }
+  if (view.top_mix) {
+    state->origin = view.top_mix->origin();
+    state->starts = view.top_mix->starts();
+    state->at = state->position.examples;
+    state->taken = view.top_mix->Taken(state->at);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
+                          View* view) {
+  TFSNAP_ASSIGN(bool reweighted, CompareSteps(state, policy, *view));
+  const Position& position = state.position;
+  if (state.hosts != view->hosts_step &&
+      (!state.consumed || position.share > 0 || position.row > 0)) {
+    return Differs(
+        absl::StrCat("the share \"", state.hosts, "\""),
+        absl::StrCat("\"", view->hosts_step, "\""),
+        "To change the hosts, take the state from a tfsnap.ResumableIterator "
+        "or from tfsnap.distribute, with only map and prefetch after the "
+        "view.");
+  }
+  if (!view->plain_batch && position.examples % view->item_examples != 0) {
+    return InvalidArgument("\"examples\" must be a multiple of ",
+                           view->item_examples,
+                           " here, since the dataset selects whole batches.");
+  }
+  const absl::Status refreshed = view->root->Refresh();
+  const auto [identity, snapshots] = Identify(*view, state.snapshots);
+  if (snapshots < state.snapshots) TFSNAP_TRY(refreshed);
+  if (snapshots < state.snapshots || identity != state.identity) {
+    return FailedPrecondition(
+        "The iterator's state is from another snapshot than ",
+        view->lists[0]->snapshots()[0]->root(),
+        state.snapshots > 1 ? " or one of those after it" : "",
+        ". A snapshot may be moved or copied, but one that is saved again is "
+        "another. Load the original, or start afresh.");
+  }
+  if (view->top_mix) {
+    const int64_t origin = reweighted ? state.at : state.origin;
+    const auto& starts = reweighted ? state.taken : state.starts;
+    if (starts.size() != view->top_mix->starts().size() ||
+        position.examples < origin) {
+      return InvalidArgument(
+          "The state of a mixture needs a position for each dataset, and "
+          "cannot "
+          "go back before example ",
+          origin, ", where its weights changed.");
+    }
+    view->top_mix->Rebase(origin, starts);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,28 @@
+// Describes a view in a checkpoint, and checks a checkpoint against a view.
+#ifndef TFSNAP_KERNELS_READ_VIEW_CHECKPOINT_H_
+#define TFSNAP_KERNELS_READ_VIEW_CHECKPOINT_H_
+
+#include "kernels/format/view_state.h"
+#include "kernels/read/view/view.h"
+
+namespace tfsnap {
+
+// Fills in what says which data, in which order, the state's position is in.
+// It is cheap once the state's identity covers all the snapshots.
+absl::Status SaveState(View& view, ViewState* state);
+
+// A restore always accepts a change that leaves the sequence of examples as it
+// was, such as another batch size. This says what else it accepts.
+enum class RestorePolicy {
+  kExact,
+  kBatches,            // Also batch sizes under drop_remainder.
+  kBatchesAndWeights,  // Also a mixture's weights.
+};
+
+// Sets the view up to go on from `state`, or says what differs.
+absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
+                          View* view);
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_VIEW_CHECKPOINT_H_

@@ -1,0 +1,48 @@
+// The step for mix: its children take turns, on a schedule that repeats.
+#ifndef TFSNAP_KERNELS_READ_VIEW_MIX_H_
+#define TFSNAP_KERNELS_READ_VIEW_MIX_H_
+
+#include <memory>
+#include <vector>
+
+#include "kernels/format/mix_schedule.h"
+#include "kernels/read/view/node.h"
+
+namespace tfsnap {
+
+class Mix : public Node {
+ public:
+  Mix(std::vector<std::unique_ptr<Node>> children, std::vector<int64_t> quotas,
+      uint64_t seed)
+      : Node(std::move(children)),
+        quotas_(std::move(quotas)),
+        schedule_(quotas_, seed),
+        starts_(quotas_.size()) {}
+
+  Extent extent() const override;
+  absl::Status Map(int64_t epoch, int64_t begin, int64_t count,
+                   ItemRanges* out) override;
+  absl::StatusOr<int64_t> ItemBytes() override;
+  bool Contiguous() const override { return false; }
+
+  // Starts the schedule afresh at position `origin`, with the children at
+  // `starts`. Positions before it are no longer valid.
+  void Rebase(int64_t origin, std::vector<int64_t> starts) {
+    origin_ = origin;
+    starts_ = std::move(starts);
+  }
+  int64_t origin() const { return origin_; }
+  const std::vector<int64_t>& starts() const { return starts_; }
+  // Where each child is at `position`. It may be called during Map.
+  std::vector<int64_t> Taken(int64_t position) const;
+
+ private:
+  const std::vector<int64_t> quotas_;
+  const MixSchedule schedule_;
+  int64_t origin_ = 0;
+  std::vector<int64_t> starts_;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_VIEW_MIX_H_

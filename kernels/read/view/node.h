@@ -1,0 +1,96 @@
+// A view is a tree of nodes. Each node is a sequence of items, and maps its
+// positions to those of the leaves below it without reading any data.
+#ifndef TFSNAP_KERNELS_READ_VIEW_NODE_H_
+#define TFSNAP_KERNELS_READ_VIEW_NODE_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kernels/format/status.h"
+
+namespace tfsnap {
+
+// The length of an endless sequence; sums and products stop there.
+constexpr int64_t kEndless = int64_t{1} << 61;
+
+inline int64_t Times(int64_t a, int64_t b) {
+  return b != 0 && a > kEndless / b ? kEndless : a * b;
+}
+
+// How many items can be read now, and whether that is all of them.
+struct Extent {
+  int64_t count = 0;
+  bool complete = false;
+};
+
+class Node;
+
+// Consecutive items of a leaf.
+struct ItemRange {
+  enum Access : uint8_t {
+    kInOrder,    // The items after it are read next, at `stride`.
+    kScattered,  // Its neighbours are read within a shuffle's window.
+    kWindowed,   // Exactly [run_begin, run_end) is.
+    kPoint,      // Nothing near it is.
+  };
+
+  Node* leaf;
+  int64_t first, count;
+  int64_t epoch;
+  int lane = 0;
+  Access access = kInOrder;
+  int64_t stride = 1;
+  int64_t run_begin = 0, run_end = 0;
+};
+using ItemRanges = std::vector<ItemRange>;
+
+// Not thread-safe: each iterator has its own tree.
+class Node {
+ public:
+  virtual ~Node() = default;
+
+  // Brings extent() up to date with the snapshots. It does not wait.
+  virtual absl::Status Refresh() {
+    for (const auto& child : children_) TFSNAP_TRY(child->Refresh());
+    return absl::OkStatus();
+  }
+  virtual Extent extent() const = 0;
+
+  // Appends the items [begin, begin + count) of pass number `epoch`, all of
+  // which are within the extent.
+  virtual absl::Status Map(int64_t epoch, int64_t begin, int64_t count,
+                           ItemRanges* out) = 0;
+
+  // The uncompressed bytes that reading in order takes for one item, on
+  // average. A shuffle's order depends on it once the extent is complete.
+  virtual absl::StatusOr<int64_t> ItemBytes() {
+    return children_[0]->ItemBytes();
+  }
+
+  // Whether consecutive items are consecutive in a leaf, but for a few seams.
+  virtual bool Contiguous() const { return children_[0]->Contiguous(); }
+
+  // Calls `visit` on each node of type T in this tree, in the view's order.
+  template <typename T, typename Visit>
+  void ForEach(const Visit& visit) {
+    for (const auto& child : children_) child->ForEach<T>(visit);
+    if (T* self = dynamic_cast<T*>(this)) visit(self);
+  }
+
+ protected:
+  Node() = default;
+  explicit Node(std::unique_ptr<Node> child) {
+    children_.push_back(std::move(child));
+  }
+  explicit Node(std::vector<std::unique_ptr<Node>> children)
+      : children_(std::move(children)) {}
+
+  Node& child() const { return *children_[0]; }
+
+  std::vector<std::unique_ptr<Node>> children_;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_VIEW_NODE_H_

@@ -1,0 +1,37 @@
+// The step for global_shuffle. kernels/format/shuffle_order.h has the order.
+#ifndef TFSNAP_KERNELS_READ_VIEW_SHUFFLE_H_
+#define TFSNAP_KERNELS_READ_VIEW_SHUFFLE_H_
+
+#include <memory>
+#include <optional>
+
+#include "kernels/format/shuffle_order.h"
+#include "kernels/read/view/node.h"
+
+namespace tfsnap {
+
+// The order depends on how many items there are, so it has no item to give
+// until its child is complete.
+class Shuffle : public Node {
+ public:
+  // Without a seed, one is derived from the snapshots' identities.
+  Shuffle(std::unique_ptr<Node> child, std::optional<uint64_t> seed,
+          bool reshuffle)
+      : Node(std::move(child)), seed_(seed), reshuffle_(reshuffle) {}
+
+  absl::Status Refresh() override;
+  Extent extent() const override;
+  absl::Status Map(int64_t epoch, int64_t begin, int64_t count,
+                   ItemRanges* out) override;
+  bool Contiguous() const override { return false; }
+
+ private:
+  const std::optional<uint64_t> seed_;
+  const bool reshuffle_;
+  bool lists_complete_ = false;
+  std::optional<ShuffleOrder> order_;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_VIEW_SHUFFLE_H_

@@ -1,0 +1,42 @@
+#include "kernels/read/view/subsequence.h"
+
+#include <algorithm>
+
+namespace tfsnap {
+namespace {
+
+// About what a point read costs, and so the most that a stride adds to an item.
+constexpr int64_t kPointStride = 64 << 10;
+
+}  // namespace
+
+Extent Subsequence::extent() const {
+  const Extent below = child().extent();
+  int64_t count = kEndless;
+  if (start_ >= kEndless || below.count < kEndless) {
+    count =
+        (std::max<int64_t>(below.count - start_, 0) + stride_ - 1) / stride_;
+  }
+  return count >= limit_ ? Extent{limit_, true} : Extent{count, below.complete};
+}
+
+absl::Status Subsequence::Map(int64_t epoch, int64_t begin, int64_t count,
+                              ItemRanges* out) {
+  if (start_ + Times(begin + count - 1, stride_) >= kEndless) {
+    return InvalidArgument("A position in the view exceeds 2^61.");
+  }
+  if (stride_ == 1) return child().Map(epoch, start_ + begin, count, out);
+  for (int64_t i = begin; i < begin + count; ++i) {
+    TFSNAP_TRY(child().Map(epoch, start_ + i * stride_, 1, out));
+    ItemRange& range = out->back();
+    range.stride = Times(range.stride, stride_);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> Subsequence::ItemBytes() {
+  TFSNAP_ASSIGN(int64_t bytes, child().ItemBytes());
+  return std::max(bytes, std::min(Times(bytes, stride_), kPointStride));
+}
+
+}  // namespace tfsnap

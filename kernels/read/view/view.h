@@ -1,0 +1,65 @@
+// A view: the steps of a tfsnap.Dataset that run inside the reader, as a tree
+// of nodes.
+//
+// The steps are strings of a name and integers, in postfix order. They are part
+// of saved graphs and checkpoints, so their meanings are fixed.
+//
+//   source FIRST_PATH PATHS COMPONENTS COLUMN...   pushes a SnapshotList
+//   pack LENGTH | chunks | chunk N                 directly after "source"
+//   slice START STRIDE LIMIT    repeat TIMES       -1 is no limit
+//   shuffle RESHUFFLE [SEED]    batch SIZE DROP
+//   mix SEED QUOTA...                              pops a node for each quota
+//   final                       waits for a stock save to have its order
+//   index                       adds the outputs epoch and index, in front
+//   hosts FIRST SHARES TOTAL    shares of each batch, as one output each
+//   rows                        a share's rows one by one, behind their place
+#ifndef TFSNAP_KERNELS_READ_VIEW_VIEW_H_
+#define TFSNAP_KERNELS_READ_VIEW_VIEW_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "kernels/common/waiting.h"
+#include "kernels/read/view/batch.h"
+#include "kernels/read/view/mix.h"
+#include "kernels/read/view/snapshot_list.h"
+
+namespace tfsnap {
+
+using OpenSnapshot = std::function<absl::StatusOr<std::shared_ptr<Snapshot>>(
+    int64_t path, int components)>;
+
+struct View {
+  static absl::StatusOr<View> Parse(const std::vector<std::string>& steps,
+                                    const OpenSnapshot& open);
+
+  // Refreshes the tree, unless `ready` already holds, and says how things are.
+  absl::StatusOr<WaitStatus> Poll(const std::function<bool()>& ready);
+  bool remote() const {
+    return absl::c_any_of(lists, std::mem_fn(&SnapshotList::remote));
+  }
+
+  std::unique_ptr<Node> root;
+  std::vector<SnapshotList*> lists;
+  int shuffles = 0;
+  int batch_levels = 0;
+  // Set if only a repeat comes after the one batch. A position is then a count
+  // of examples that means the same under any batch size.
+  Batch* plain_batch = nullptr;
+  bool repeats_batches = false;
+  // Set if only a batch comes after it, so that it can take new weights.
+  Mix* top_mix = nullptr;
+  int64_t item_examples = 1;  // In a full item.
+
+  bool with_index = false, by_rows = false;
+  int64_t first_share = 0, shares = 1, total_shares = 0;  // 0: not sharded.
+
+  std::string order_steps, hosts_step;  // As ViewState has them.
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_READ_VIEW_VIEW_H_

@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, specs, arguments and TensorFlow's private API."""

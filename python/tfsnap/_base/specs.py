@@ -1,0 +1,176 @@
+"""Element specs: which can be stored, how they come back, and parts of them."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfsnap._base import tf_private
+from tfsnap._base.tf_private import Spec
+
+
+def _is_namedtuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _walk(spec: Spec, where: str = "element") -> Iterator[tuple[str, Spec]]:
+    """Each node of a nest, with how a user would reach it."""
+    yield where, spec
+    if isinstance(spec, Mapping):
+        for key in sorted(spec, key=str):
+            yield from _walk(spec[key], f"{where}[{key!r}]")
+    elif isinstance(spec, tuple | list):
+        for i, item in enumerate(spec):
+            yield from _walk(item, f"{where}[{i}]")
+
+
+def encode(spec: Spec) -> bytes:
+    """Raises TypeError for elements that a snapshot cannot hold."""
+    for where, node in _walk(spec):
+        if isinstance(node, Mapping) and not all(isinstance(key, str) for key in node):
+            problem = "is a dict whose keys are not all strings. Map it to one with string keys"
+        elif isinstance(node, tf.data.DatasetSpec | tf.data.IteratorSpec):
+            problem = "is a nested dataset. Flatten it with flat_map, or batch it into a tensor"
+        elif isinstance(node, tf.TypeSpec) and any(
+            flat.dtype == tf.resource for flat in tf_private.flat_specs(node)
+        ):
+            problem = "is a handle to a resource. Map it to the resource's value"
+        else:
+            continue
+        raise TypeError(f"Cannot save this dataset: {where} {problem}.")
+    if not tf_private.flat_specs(spec):
+        raise TypeError("Cannot save this dataset: its elements have no tensor.")
+    try:
+        return tf_private.encode_spec(spec)
+    except TypeError as error:
+        raise TypeError(
+            f"Cannot save this dataset: {error} Map it to tuples and dicts of tensors."
+        ) from error
+
+
+def namedtuple_homes(spec: Spec) -> dict[str, list[str]]:
+    classes = [type(node) for _, node in _walk(spec) if _is_namedtuple(node)]
+    return {c.__name__: [c.__module__, c.__qualname__] for c in classes}
+
+
+def with_namedtuples(spec: Spec, homes: Mapping[str, Sequence[str]]) -> Spec:
+    """Puts back the user's own classes. Only modules that are loaded are searched."""
+    if isinstance(spec, dict):
+        return {key: with_namedtuples(value, homes) for key, value in spec.items()}
+    if not isinstance(spec, tuple):
+        return spec
+    items = [with_namedtuples(item, homes) for item in spec]
+    if not _is_namedtuple(spec):
+        return tuple(items)
+    stored: Any = type(spec)
+    module, name = homes.get(stored.__name__, ("", ""))
+    found: Any = sys.modules.get(module)
+    for attribute in name.split("."):
+        found = getattr(found, "__dict__", {}).get(attribute)
+    fits = isinstance(found, type) and getattr(found, "_fields", None) == stored._fields
+    return (found if fits and issubclass(found, tuple) else stored)._make(items)
+
+
+def difference(a: Spec, b: Spec, *, exact: bool) -> str | None:
+    """Says where two specs first differ. Unless `exact`, shapes need only be compatible."""
+
+    def outline(node: Spec) -> Any:
+        if isinstance(node, Mapping):
+            return f"a dict of {sorted(node, key=str)}"
+        if isinstance(node, tuple | list):
+            return f"a tuple of {getattr(node, '_fields', len(node))}"
+        return node
+
+    for (where, x), (_, y) in zip(_walk(a), _walk(b), strict=False):
+        x, y = outline(x), outline(y)
+        if x != y and (exact or type(x) is not type(y) or not _compatible(x, y)):
+            return f"{where} is {x} in one and {y} in the other"
+    return None
+
+
+def _compatible(x: Any, y: Any) -> bool:
+    return isinstance(x, tf.TypeSpec) and x.is_compatible_with(y)
+
+
+def select(spec: Spec, columns: Any) -> tuple[Spec, list[int]]:
+    """The spec of some keys or positions, and where their tensors are in a stored element."""
+    if columns is None:
+        return spec, list(range(len(tf_private.flat_specs(spec))))
+    if not isinstance(spec, Mapping | tuple):
+        raise ValueError("`columns` needs elements that are dicts or tuples; these are neither.")
+    keys: list[Any] = sorted(spec) if isinstance(spec, Mapping) else list(range(len(spec)))
+    names = dict(zip(getattr(spec, "_fields", ()), keys, strict=False))
+    if isinstance(spec, tuple):
+        names |= {key - len(keys): key for key in keys}
+    wanted: list[Any] = [columns] if isinstance(columns, str | int) else list(columns)
+    for key in wanted:
+        if key not in keys and key not in names:
+            raise ValueError(f"There is no column {key!r}. The snapshot has {keys}.")
+    wanted = [names.get(key, key) for key in wanted]
+    places, start = {}, 0
+    for key in keys:
+        places[key] = range(start, start + len(tf_private.flat_specs(spec[key])))
+        start = places[key].stop
+    if isinstance(spec, Mapping):
+        selected: Spec = {key: spec[key] for key in wanted}
+        wanted = sorted(selected)
+    else:
+        selected = tuple(spec[key] for key in wanted)
+    tensors = [place for key in wanted for place in places[key]]
+    if not tensors:
+        raise ValueError(f"`columns` selects no tensor. The snapshot has {keys}.")
+    return selected, tensors
+
+
+def splits_types(spec: Spec) -> list[int]:
+    """For each flat tensor, the type of its row splits, or 0 if it is not ragged."""
+    return [
+        leaf.row_splits_dtype.as_datatype_enum if isinstance(leaf, tf.RaggedTensorSpec) else 0
+        for leaf in tf_private.leaves(spec)
+        for _ in tf_private.flat_specs(leaf)
+    ]
+
+
+def empty_batch(spec: Spec) -> Any:
+    """A batch of no rows, in which every unknown dimension is 0."""
+
+    def empty(leaf: tf.TypeSpec) -> Any:
+        if not tf_private.flat_specs(leaf):
+            return None
+        if not isinstance(leaf, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
+            raise TypeError(f"Only dense, ragged and sparse tensors split among hosts: {leaf}.")
+        known = leaf.shape.as_list() if leaf.shape.rank else [0]
+        shape = [0] + [size or 0 for size in known[1:]]
+
+        def values(inner: list[int]) -> tf.Tensor:
+            return tf.constant([], leaf.dtype, [0, *inner])
+
+        if isinstance(leaf, tf.SparseTensorSpec):
+            return tf.SparseTensor(tf.zeros([0, len(shape)], tf.int64), values([]), shape)
+        if isinstance(leaf, tf.TensorSpec):
+            return values(shape[1:])
+        result = values(shape[leaf.ragged_rank + 1 :])
+        for _ in range(leaf.ragged_rank):
+            splits = tf.zeros([1], leaf.row_splits_dtype)
+            result = tf.RaggedTensor.from_row_splits(result, splits, validate=False)
+        return result
+
+    return tf_private.map_leaves(empty, spec)
+
+
+def flat_empty_batch(spec: Spec) -> list[tf.Tensor]:
+    """`empty_batch`, as the tensors that a dataset op yields."""
+    values = tf_private.leaves(empty_batch(spec))
+    return [
+        tensor
+        for value in values
+        if value is not None
+        for tensor in tf_private.to_flat(tf.type_spec_from_value(value), value)
+    ]
+
+
+def output_attrs(spec: Spec) -> dict[str, list[Any]]:
+    """The attributes that say what a dataset op yields."""
+    flat = tf_private.flat_specs(spec)
+    return {"output_types": [s.dtype for s in flat], "output_shapes": [s.shape for s in flat]}

@@ -1,0 +1,199 @@
+"""Every use of TensorFlow's private Python API, so that an upgrade has one file to check."""
+
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import tensorflow as tf
+from tensorflow.core.framework import function_pb2, tensor_pb2
+from tensorflow.core.protobuf import snapshot_pb2, status_pb2, struct_pb2
+from tensorflow.python.data.experimental.ops import data_service_ops
+from tensorflow.python.data.ops import dataset_ops, iterator_ops
+from tensorflow.python.data.util import nest, structure
+from tensorflow.python.eager import cancellation, context
+from tensorflow.python.framework import composite_tensor, errors_impl, op_def_registry
+from tensorflow.python.ops import gen_dataset_ops, gen_ragged_conversion_ops
+from tensorflow.python.ops.ragged import row_partition
+from tensorflow.python.saved_model import nested_structure_coder, save_context
+from tensorflow.python.trackable import base as trackable
+from tensorflow.python.types import distribute as distribute_types
+
+_T = TypeVar("_T")
+Spec = Any  # A nest of tf.TypeSpec.
+
+FunctionDef = function_pb2.FunctionDef
+TensorProto = tensor_pb2.TensorProto
+VariantTensorDataProto = tensor_pb2.VariantTensorDataProto
+DistributedSnapshotMetadata = snapshot_pb2.DistributedSnapshotMetadata
+SnapshotMetadataRecord = snapshot_pb2.SnapshotMetadataRecord
+StatusProto = status_pb2.StatusProto
+CancellationManager = cancellation.CancellationManager
+CompositeTensor = composite_tensor.CompositeTensor
+Trackable = trackable.Trackable
+LoopableIterator = distribute_types.Iterator  # AutoGraph turns a `for` over one into a loop.
+
+flat_specs = structure.get_flat_tensor_specs
+to_flat = structure.to_tensor_list
+from_flat = structure.from_compatible_tensor_list
+in_save_context = save_context.in_save_context
+eager_mode = context.eager_mode
+leaves = nest.flatten
+map_leaves = nest.map_structure
+error_class = errors_impl.exception_type_from_error_code
+iterator_get_next = gen_dataset_ops.iterator_get_next  # Unlike tf.raw_ops, it takes positions.
+from_dataset_id = data_service_ops._from_dataset_id  # The public one lacks the polling interval.
+
+
+class OwnedIterator(iterator_ops.OwnedIterator):
+    """Stock's iterator, with a hook for getting an element in plain eager mode."""
+
+    def next_eagerly(self, resource: tf.Tensor) -> Any:
+        raise NotImplementedError
+
+    def _next_internal(self) -> Any:
+        eager = context.context()
+        if not eager.executing_eagerly() or eager.is_async():
+            return super()._next_internal()
+        return self.next_eagerly(self._iterator_resource)
+
+
+class WrappedDataset(dataset_ops.DatasetV2):
+    """What a subclass of `tf.data.Dataset` must define, for a variant tensor and its spec."""
+
+    def __init__(self, variant: tf.Tensor, spec: Spec, inputs: Sequence[tf.data.Dataset] = ()):
+        self.__spec = spec
+        self.__inputs = tuple(inputs)
+        super().__init__(variant)
+
+    @property
+    def element_spec(self) -> Spec:
+        return self.__spec
+
+    def _inputs(self) -> list[tf.data.Dataset]:
+        return list(self.__inputs)
+
+
+def inputs_of(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
+    return list(dataset._inputs())
+
+
+def map_function(mapped: tf.data.Dataset) -> Any:
+    """The concrete function of a `map`, which takes and gives flat tensors."""
+    return mapped._map_func.function
+
+
+def has_default_cycle_length(dataset: tf.data.Dataset) -> bool | None:
+    """Whether an interleave was given no `cycle_length`; None for any other dataset."""
+    while isinstance(dataset, dataset_ops.DatasetV1Adapter):
+        dataset = dataset._dataset
+    if "Interleave" not in type(dataset).__name__ or not hasattr(dataset, "_cycle_length"):
+        return None
+    return bool(tf.get_static_value(dataset._cycle_length) == tf.data.AUTOTUNE)
+
+
+def decode_ragged_rows(variant: tf.Tensor, spec: tf.RaggedTensorSpec) -> tf.RaggedTensor:
+    """An eager ragged tensor of ragged rank 1, without the checks of the public constructors."""
+    (splits,), values = gen_ragged_conversion_ops.ragged_tensor_from_variant(
+        variant, -1, 1, spec.dtype, spec.row_splits_dtype
+    )
+    rows = row_partition.RowPartition(splits, internal=row_partition._row_partition_factory_key)
+    return tf.RaggedTensor(values, rows, internal=True)
+
+
+def variant_of(dataset: tf.data.Dataset) -> tf.Tensor:
+    return dataset._variant_tensor
+
+
+def batch_spec(spec: Spec, size: int | None) -> Spec:
+    return map_leaves(lambda leaf: leaf._batch(size), spec)
+
+
+def unbatch_spec(spec: Spec) -> Spec:
+    return map_leaves(lambda leaf: leaf._unbatch(), spec)
+
+
+def encode_spec(spec: Spec) -> bytes:
+    """Raises TypeError if stock TensorFlow has no encoding for `spec`."""
+    try:
+        return nested_structure_coder.encode_structure(spec).SerializeToString(deterministic=True)
+    except nested_structure_coder.NotEncodableError as error:
+        raise TypeError(str(error)) from error
+
+
+def decode_spec(encoded: bytes) -> Spec:
+    """Raises ValueError or protobuf's DecodeError for bytes that are no spec."""
+    try:
+        return nested_structure_coder.decode_proto(struct_pb2.StructuredValue.FromString(encoded))
+    except (nested_structure_coder.NotEncodableError, KeyError, TypeError) as error:
+        raise ValueError(str(error)) from error
+
+
+def is_stateful(op: str) -> bool:
+    """Whether an op has state, which is assumed of one that is not registered."""
+    definition = op_def_registry.get(op)
+    return definition is None or definition.is_stateful
+
+
+def cancelable(manager: Any, function: Any) -> Callable[..., Any]:
+    return manager.get_cancelable_function(function)
+
+
+def iterator_resource(iterator: Any) -> tf.Tensor | None:
+    """The handle of an eager, a TF1 or a NumPy iterator; None for anything else."""
+    if isinstance(iterator, dataset_ops.NumpyIterator):
+        iterator = iterator._iterator
+    return getattr(iterator, "_iterator_resource", None)
+
+
+def iterator_saveable(resource: tf.Tensor, name: str, policy: Any) -> Any:
+    return iterator_ops._IteratorSaveable(resource, name, external_state_policy=policy)
+
+
+def view_as_numpy(tensor: tf.Tensor) -> Any:
+    """An eager tensor's values without a copy, which must not be written to."""
+    return tensor._numpy()
+
+
+def anonymous_variable(dtype: tf.DType, shape: list[int]) -> tf.Tensor:
+    """The handle of a variable that lives as long as the handle, and that no strategy mirrors."""
+    return tf.raw_ops.VarHandleOp(dtype=dtype, shape=shape, shared_name=context.anonymous_name())
+
+
+def device_iterators(iterator: Any) -> list[Any]:
+    """The plain iterators that a strategy's iterator pulls from, one for each replica."""
+    workers = getattr(iterator, "_iterators", None)
+    if workers is None:
+        return [iterator]
+    inner = [worker._iterator for worker in workers]
+    return [leaf for each in inner for leaf in getattr(each, "_device_iterators", [each])]
+
+
+def replica_datasets(iterator: Any, distributed: Any) -> tuple[list[tf.data.Dataset], object]:
+    """From a strategy's dataset, one for each of `device_iterators`, and what keeps them alive."""
+    if isinstance(distributed, tf.data.Dataset):
+        return [distributed], distributed
+    if hasattr(iterator._iterators[0]._iterator, "_device_iterators"):
+        fresh = iter(distributed)
+        return [each._dataset for each in device_iterators(fresh)], fresh
+    return getattr(distributed, "_datasets", None) or distributed._cloned_datasets, distributed
+
+
+def set_first_keras_epoch(model: Any, epoch: int | None) -> None:
+    """As Keras's own BackupAndRestore does; a callback has no public way."""
+    model._initial_epoch = epoch
+
+
+def port_of(server: Any) -> int:
+    """The port of a dispatcher or a worker."""
+    return int(server._server.bound_port())
+
+
+def unconverted(target: _T) -> _T:
+    """Keeps AutoGraph out of a function, or a class's methods.
+
+    Unlike `do_not_convert`, it leaves AutoGraph on for the user's functions that they trace.
+    """
+    for member in [target, *(vars(target).values() if isinstance(target, type) else ())]:
+        if isinstance(member, types.FunctionType | type):
+            member.autograph_info__ = None  # type: ignore[union-attr]
+    return target

@@ -1,0 +1,23 @@
+"""How long a save and its readers wait before they act, in seconds.
+
+kernels/common/timing.h has the kernels' side of the same table. Tests shorten all the waits alike
+with TFSNAP_TIME_SCALE, which must be the same in every process of a save.
+"""
+
+import os
+
+_SCALE = float(os.environ.get("TFSNAP_TIME_SCALE", 1))
+
+# Writers report on each part twice a second. After this much silence, the part goes to another.
+PART_OVERDUE = 6 * _SCALE
+# With no report from any writer for this long, the coordinator asks whether the dispatcher is up.
+WRITERS_SILENT = 2 * _SCALE
+# Between the coordinator's looks at which parts are overdue.
+PART_CHECK = 0.25 * _SCALE
+
+LEASE_RENEWAL = 1 * _SCALE
+# A lease that has not been renewed for this long belongs to a dead coordinator.
+LEASE_EXPIRY = 8 * _SCALE
+
+# Before `load` first logs that it is waiting for a save to begin.
+FIRST_LOG = 5 * _SCALE

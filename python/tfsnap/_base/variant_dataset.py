@@ -1,0 +1,48 @@
+"""The Python dataset and iterator around the result of a dataset op."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfsnap._base import tf_private
+from tfsnap._base.assembly import assembler
+from tfsnap._base.tf_private import Spec
+
+
+class _Iterator(tf_private.OwnedIterator):
+    """Stock's iterator, whose Python would take longer for a batch than the reader does."""
+
+    @functools.cached_property
+    def _prepared(self) -> tuple[Callable[[list[tf.Tensor]], Any], list[int], list[Any]]:
+        flat = tf_private.flat_specs(self.element_spec)
+        dtypes = [spec.dtype.as_datatype_enum for spec in flat]
+        shapes = [spec.shape.as_list() if spec.shape else None for spec in flat]
+        return assembler(self.element_spec), dtypes, shapes
+
+    def next_eagerly(self, resource: tf.Tensor) -> Any:
+        assemble, dtypes, shapes = self._prepared
+        return assemble(tf_private.iterator_get_next(resource, dtypes, shapes))
+
+
+class VariantDataset(tf_private.WrappedDataset):
+    """The dataset in a variant tensor. It keeps `inputs` alive, and has their options."""
+
+    def __iter__(self) -> tf.data.Iterator:
+        if not tf.executing_eagerly():
+            return super().__iter__()
+        with tf.device(tf_private.variant_of(self).device):
+            return _Iterator(self)
+
+
+def iterator_on(resource: tf.Tensor, spec: Spec) -> tf.data.Iterator:
+    return _Iterator(components=(resource,), element_spec=spec)
+
+
+def unoptimized(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The dataset, run as it is written: with no rewrites, tuning or added prefetch."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return dataset.with_options(options)

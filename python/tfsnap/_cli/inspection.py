@@ -1,0 +1,172 @@
+"""Looks into a snapshot of any layout, for `tfsnap inspect` and `tfsnap verify`."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfsnap._base import errors, tf_private
+from tfsnap._base.progress_bar import ProgressBar, size_text
+from tfsnap._cli.text import printable
+from tfsnap._format import envelope
+from tfsnap._format.commit_log import read_log
+from tfsnap._format.committed_parts import CommittedParts
+from tfsnap._format.lease import live_lease
+from tfsnap._format.plan import Commit, Plan
+from tfsnap._format.snapshot import (
+    METADATA_FILE,
+    SPEC_FILE,
+    STOCK_SAVED,
+    Snapshot,
+    open_snapshot,
+    read_error,
+)
+from tfsnap._fs import files
+from tfsnap._native.library import ops
+from tfsnap._read.view import Location, SnapshotList, View, new_key
+
+_CHUNKS_AT_ONCE = 4
+
+
+def _open(root: str) -> Snapshot:
+    snapshot = open_snapshot(root)
+    if snapshot is None:
+        raise errors.make(
+            tf.errors.NotFoundError, f"There is no snapshot at {root}. Check the path."
+        )
+    if snapshot.spec is None:
+        raise errors.damaged(f"{root}/{SPEC_FILE}", "is missing")
+    return snapshot
+
+
+def view_of(root: str, timeout: float | None = None) -> View:
+    snapshot = _open(root)
+    components = len(tf_private.flat_specs(snapshot.spec))
+    location = Location(snapshot.root, new_key(), False, b"")
+    source = SnapshotList((location,), components, tuple(range(components)))
+    return View((source,), snapshot.spec, timeout)
+
+
+def _reader(snapshot: Snapshot) -> tf.Tensor:
+    return tf_private.variant_of(view_of(snapshot.root).read())
+
+
+def _is_finished(snapshot: Snapshot) -> bool:
+    if snapshot.layout == STOCK_SAVED:
+        metadata = files.read(f"{snapshot.root}/{METADATA_FILE}")
+        return bool(tf_private.SnapshotMetadataRecord.FromString(metadata).finalized)
+    return files.exists(f"{snapshot.root}/DONE")
+
+
+def _commits(root: str, plan: Plan, finished: bool) -> list[Commit]:
+    if not finished:
+        return read_log(root, plan)[0]
+    commits = plan.read_commits(f"{root}/tfsnap/manifest", b"MF")
+    if commits is None:
+        raise errors.damaged(f"{root}/tfsnap/manifest", "is missing")
+    return commits
+
+
+def inspect(root: str) -> dict[str, Any]:
+    snapshot = _open(root)
+    finished, error = _is_finished(snapshot), read_error(root)
+    state = "finished" if finished else "failed" if error else "unfinished"
+    compression = snapshot.compression
+    if snapshot.plan:
+        commits = [c for c in _commits(root, snapshot.plan, finished) if c.elements]
+        counts, sizes = [c.elements for c in commits], [c.stored_bytes for c in commits]
+        if state == "unfinished":
+            state = "running" if live_lease(root) else "interrupted"
+    else:
+        paths, elements, codecs, _ = ops.tfsnap_chunks(_reader(snapshot), 0, -1, check=False)
+        counts = elements.numpy().tolist()
+        sizes = [(files.stamp(path.decode()) or [0])[0] for path in paths.numpy()]
+        compression = codecs[0].numpy().decode() if counts else compression
+    return {
+        "path": root,
+        "format": snapshot.layout,
+        "state": state,
+        "spec": str(snapshot.spec),
+        "elements": sum(counts),
+        "chunks": len(counts),
+        "bytes": sum(sizes),
+        "compression": (compression or "none").lower(),
+        "error": error.message if error and not finished else None,
+    }
+
+
+def as_text(facts: dict[str, Any]) -> str:
+    shown = facts | {"elements": f"{facts['elements']:,}", "bytes": size_text(facts["bytes"])}
+    lines = [
+        f"{key.replace('bytes', 'size') + ':':13}{value}"
+        for key, value in shown.items()
+        if value is not None
+    ]
+    return printable("\n".join(lines))
+
+
+def watch(root: str) -> None:
+    """Shows a save's progress until it ends, or its coordinator dies."""
+    snapshot = _open(root)
+    committed, next_log = snapshot.plan and CommittedParts(snapshot.plan), 0
+    with contextlib.closing(ProgressBar()) as bar:
+        while True:
+            running = not _is_finished(snapshot) and not read_error(root)
+            if snapshot.plan and committed:
+                lease = live_lease(root) if running else None
+                running = lease is not None
+                commits, next_log = read_log(root, snapshot.plan, next_log)
+                for commit in commits:
+                    committed.add(commit)
+                now = committed.progress()
+                bar.update(
+                    now.fraction,
+                    now.elements,
+                    now.bytes,
+                    f"{(lease or {}).get('workers', 0)} workers",
+                )
+            else:
+                facts = inspect(root)
+                bar.update(None, facts["elements"], facts["bytes"])
+                time.sleep(running)
+            if not running:
+                return
+
+
+def verify(root: str, *, progress: bool) -> list[str]:
+    """What is wrong with a snapshot, a file at a time."""
+    problems: list[str] = []
+
+    def attempt(check: Callable[[], Any]) -> Any:
+        try:
+            return check()
+        except tf.errors.DataLossError as error:
+            problems.append(errors.describe(error))
+            return None
+
+    snapshot = attempt(lambda: _open(root))
+    if snapshot is None:
+        return problems
+    if not _is_finished(snapshot):
+        error = read_error(root)
+        problems.append(error.message if error else f"{root} is not finished. Resume its save.")
+    if plan := snapshot.plan:
+        attempt(lambda: envelope.read(f"{root}/tfsnap/sources", b"SR"))
+        for name in files.names_in(f"{root}/tfsnap/log") if _is_finished(snapshot) else ():
+            if name.isdecimal():
+                attempt(lambda path=f"{root}/tfsnap/log/{name}": plan.read_commits(path, b"LG"))  # type: ignore[misc]
+    reader = _reader(snapshot)
+    listed = attempt(lambda: ops.tfsnap_chunks(reader, 0, -1, check=False))
+    paths = [path.decode() for path in listed[0].numpy()] if listed else []
+    bar, elements, size = ProgressBar(), 0, 0
+    for first in range(0, len(paths), _CHUNKS_AT_ONCE):
+        done, counts, _, messages = ops.tfsnap_chunks(reader, first, _CHUNKS_AT_ONCE, check=True)
+        problems += [error.decode(errors="replace") for error in messages.numpy() if error]
+        elements += int(tf.reduce_sum(counts))
+        size += sum((files.stamp(path.decode()) or [0])[0] for path in done.numpy())
+        if progress:
+            bar.update((first + len(done)) / len(paths), elements, size)
+    bar.close()
+    return problems

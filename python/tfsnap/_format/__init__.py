@@ -1,0 +1,1 @@
+"""The small files that describe a snapshot; docs/format.md draws them."""

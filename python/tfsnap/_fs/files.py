@@ -1,0 +1,231 @@
+"""The file operations that a save needs, on any file system that TensorFlow has."""
+
+import contextlib
+import errno
+import os
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from tfsnap._fs import schemes
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+
+# How mounted buckets and the like say that they lack a call.
+_UNSUPPORTED = {errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EXDEV, errno.EINVAL, errno.EMLINK}
+_NO_SUCH_FILE = (
+    tf.errors.NotFoundError,
+    tf.errors.InvalidArgumentError,
+    tf.errors.UnimplementedError,
+)
+_THREADS = 32
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def as_path(path: Any) -> str:
+    """A path as the user gave it, in the form that means the same in every process."""
+    if tf.is_tensor(path):
+        path = tf.get_static_value(path)
+        path = path.item() if getattr(path, "shape", None) == () else path
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"A path must be a string, a pathlib.Path or a string scalar: {path!r}.")
+    text = os.fsdecode(path).removeprefix("file://")
+    if not text or "\0" in text:
+        raise ValueError(f"{text!r} is no path. Name a folder.")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"TensorFlow needs a path in UTF-8; rename {text!r}.") from None
+    if is_local(text):
+        return str(Path(os.path.expanduser(text)).absolute())
+    if is_local(text := text.rstrip("/")):
+        raise ValueError(f"{path!r} names no bucket. Write it as scheme://bucket/folder.")
+    schemes.require(text)
+    return text
+
+
+def exists(path: str) -> bool:
+    return bool(tf.io.gfile.exists(path))
+
+
+def read(path: str) -> bytes | None:
+    """A file's bytes, or None if it is not there."""
+    try:
+        if is_local(path):
+            return Path(path).read_bytes()
+        with tf.io.gfile.GFile(path, "rb") as file:
+            return bytes(file.read())
+    except (FileNotFoundError, NotADirectoryError, tf.errors.NotFoundError):
+        return None
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        if is_local(folder):
+            return os.listdir(folder)
+        return [name.rstrip("/") for name in tf.io.gfile.listdir(folder)]
+    except (FileNotFoundError, tf.errors.NotFoundError):
+        return []
+
+
+def stamp(path: str) -> list[int] | None:
+    """A file's size and time, or None if it is no file. A store that fails to tell raises."""
+    try:
+        if is_local(path):
+            local = os.stat(path)
+            return [local.st_size, local.st_mtime_ns]
+        remote = tf.io.gfile.stat(path)
+    except (OSError, ValueError, *_NO_SUCH_FILE):
+        return None
+    return [remote.length, remote.mtime_nsec]
+
+
+def make_folder(path: str) -> None:
+    if is_local(path):
+        os.makedirs(path, exist_ok=True)
+    else:
+        tf.io.gfile.makedirs(path)
+
+
+def sync(path: str) -> None:
+    """Makes a local file, or the names in a local folder, durable."""
+    if not is_local(path):
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def write(path: str, data: bytes | memoryview, *, durable: bool = True) -> None:
+    if not is_local(path):
+        with tf.io.gfile.GFile(path, "wb") as file:
+            file.write(bytes(data))
+        return
+    try:
+        Path(path).write_bytes(data)
+    except OSError as error:
+        error.filename = path
+        raise
+    if durable:
+        sync(path)
+
+
+def _temporary(path: str) -> str:
+    folder, name = os.path.split(path)
+    return f"{folder}/.{name}.{secrets.token_hex(4)}.tmp"
+
+
+def replace(path: str, data: bytes) -> None:
+    """Writes a file so that it appears whole, where the file system can do that."""
+    if not is_local(path):
+        return write(path, data)
+    temporary = _temporary(path)
+    try:
+        write(temporary, data)
+        move(temporary, path)
+    finally:
+        remove(temporary)
+
+
+def create(path: str, data: bytes) -> bool:
+    """Writes a file only if there is none; returns whether this call made it.
+
+    `data` must be unique to the caller. Without hard links or conditional writes, reading it
+    back is the only test, and two callers at the same instant may both pass.
+    """
+    if is_local(path):
+        temporary = _temporary(path)
+        try:
+            write(temporary, data)
+            os.link(temporary, path)
+        except FileExistsError:
+            # NFS reports this too when it has sent a link again that had succeeded.
+            return read(path) == data
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+        else:
+            sync(os.path.dirname(path))
+            return True
+        finally:
+            remove(temporary)
+    elif schemes.boto3_serves_s3 and path.startswith("s3://"):
+        from tfsnap._fs import s3  # It needs boto3.
+
+        return s3.create(path, data)
+    if exists(path):
+        return False
+    write(path, data)
+    return read(path) == data
+
+
+def move(source: str, target: str) -> None:
+    """Moves a file, not necessarily atomically."""
+    try:
+        if is_local(source):
+            return os.replace(source, target)
+        return tf.io.gfile.rename(source, target, overwrite=True)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+    except tf.errors.UnimplementedError:
+        pass
+    tf.io.gfile.copy(source, target, overwrite=True)
+    sync(target)
+    remove(source)
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError, tf.errors.NotFoundError):
+        os.remove(path) if is_local(path) else tf.io.gfile.remove(path)
+
+
+def remove_folder(path: str) -> None:
+    """Removes all that it can; a worker that has not heard of the end may still be writing."""
+    for _ in range(3):
+        with contextlib.suppress(tf.errors.OpError):
+            return tf.io.gfile.rmtree(path)
+
+
+def map_io(function: Callable[[_T], _R], items: Sequence[_T], *, local: bool) -> list[_R]:
+    """`map`, on threads if the files are remote.
+
+    The threads are plain ones because executors refuse work once the interpreter has begun
+    to exit, and a save goes on through that.
+    """
+    if local or len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    errors: list[Exception] = []
+
+    def work(first: int) -> None:
+        try:
+            for i in range(first, len(items), _THREADS):
+                results[i] = function(items[i])
+        except Exception as error:
+            errors.append(error)
+
+    threads = [
+        threading.Thread(target=work, args=(first,), daemon=True)
+        for first in range(min(len(items), _THREADS))
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+    return results

@@ -1,0 +1,1 @@
+"""Examines and edits the graph of any tf.data pipeline."""

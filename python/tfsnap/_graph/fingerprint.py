@@ -1,0 +1,122 @@
+"""A hash of what a pipeline computes, the same in every process that builds it."""
+
+import graphlib
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfsnap._graph import reader_node
+from tfsnap._graph.graph import Graph
+from tfsnap._graph.nodes import NodeDef, function_attrs, producer
+from tfsnap._graph.parallelism import make_sequential
+from tfsnap._graph.serialization import serialize_tensors
+
+# Names and counters that differ from one build of a pipeline to the next.
+_VOLATILE = {"metadata", "shared_name", "container", "token", "config_proto", "debug_name"}
+_READER_KEYS = (reader_node.LOAD_KEYS, reader_node.EPOCH_KEY)
+
+
+def _hash(*parts: Any) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(
+            hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest()
+        )
+    return digest.hexdigest()
+
+
+def _hash_resource(graph: Graph) -> str:
+    for node in graph.definition.node:
+        if node.op == "LookupTableImportV2":
+            # A table lists its entries in another order in each process.
+            keys, values = graph.top.constant(node, 1), graph.top.constant(node, 2)
+            if keys is not None and values is not None and keys.ndim == 1:
+                order = np.argsort(keys)
+                for i, array in ((1, keys), (2, values)):
+                    tensor = graph.node(node.input[i]).attr["value"].tensor
+                    tensor.CopyFrom(tf.make_tensor_proto(array[order], tensor.dtype))
+    return _Hasher(graph).graph()
+
+
+def _hash_tensor(tensor: tf.Tensor) -> str:
+    if tensor.dtype in (tf.resource, tf.variant):
+        try:
+            definition = tf.compat.v1.GraphDef.FromString(serialize_tensors([tensor]))
+        except tf.errors.OpError:
+            return _hash(tensor.dtype.name)
+        output = next(node.name for node in definition.node if node.op == "_Retval")
+        return _hash_resource(Graph(definition, output, {}))
+    with tf.device("CPU:0"):
+        content = tf.fingerprint(tf.expand_dims(tensor, 0)).numpy().tobytes()
+    return _hash(tensor.dtype.name, tensor.shape.as_list(), content)
+
+
+class _Hasher:
+    """Hashes each node from its op, its attributes and its inputs' hashes, never its name."""
+
+    def __init__(self, graph: Graph):
+        self._graph = graph
+        self._functions: dict[str, str] = {}
+
+    def graph(self) -> str:
+        captured = {name: _hash_tensor(t) for name, t in self._graph.captured.items()}
+        return self._nodes(self._graph.upstream(), captured)[self._graph.output]
+
+    def _nodes(self, nodes: Iterable[NodeDef], given: dict[str, str]) -> dict[str, str]:
+        by_name = {node.name: node for node in nodes}
+        needs = {name: map(producer, node.input) for name, node in by_name.items()}
+        hashes = dict(given)
+        for name in graphlib.TopologicalSorter(needs).static_order():
+            if name not in hashes:
+                hashes[name] = self._node(by_name[name], hashes)
+        return hashes
+
+    def _node(self, node: NodeDef, hashes: dict[str, str]) -> str:
+        inputs = [_reference(name, hashes) for name in node.input if not name.startswith("^")]
+        controls = sorted(hashes[name[1:]] for name in node.input if name.startswith("^"))
+        if node.op == "Assert":
+            return _hash(inputs[0])  # Its message names tensors.
+        if node.op == "TfsnapReadDataset":
+            inputs = [value for i, value in enumerate(inputs) if i not in _READER_KEYS]
+        attrs = [
+            (name, _hash(value.SerializeToString(deterministic=True)))
+            for name, value in sorted(node.attr.items())
+            if name[0] != "_"
+            and name not in _VOLATILE
+            and not value.func.name
+            and not value.list.func
+        ]
+        called = [self._function(attr.name) for attr in function_attrs(node)]
+        return _hash(self._function(node.op), attrs, called, inputs, controls)
+
+    def _function(self, name: str) -> str:
+        function = self._graph.functions.get(name)
+        if function is None:
+            return name
+        if name not in self._functions:
+            self._functions[name] = "recursive"
+            arguments = {a.name: str(i) for i, a in enumerate(function.signature.input_arg)}
+            hashes = self._nodes(function.node_def, arguments)
+            self._functions[name] = _hash(
+                [_reference(function.ret[a.name], hashes) for a in function.signature.output_arg],
+                sorted(hashes[node] for node in function.control_ret.values()),
+            )
+        return self._functions[name]
+
+
+def _reference(name: str, hashes: dict[str, str]) -> tuple[str, str]:
+    return hashes[producer(name)], name.partition(":")[2]
+
+
+def fingerprint(pinned: Graph, open_interleaves: set[str]) -> str:
+    """Ignores how parallel the pipeline is. It cannot see the code of a Python callback."""
+    graph = pinned.copy()
+    make_sequential(graph, graph.upstream())
+    for node in graph.upstream():
+        if node.op == "PrefetchDataset":
+            graph.bypass(node)
+    is_open = [node.name in open_interleaves for node in graph.upstream()]
+    return _hash(_Hasher(graph.pruned()).graph(), is_open)

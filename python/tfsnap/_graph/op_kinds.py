@@ -1,0 +1,109 @@
+"""What the planner knows about TensorFlow's ops. Each set is an allow-list."""
+
+from tfsnap._base import tf_private
+from tfsnap._graph.nodes import NodeDef
+
+
+def _ops(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+PARALLEL_MAPS = _ops("ParallelMapDataset ParallelMapDatasetV2")
+CACHES = _ops("CacheDataset CacheDatasetV2")
+SHUFFLES = _ops(
+    "ShuffleDataset ShuffleDatasetV2 ShuffleDatasetV3 "
+    "ShuffleAndRepeatDataset ShuffleAndRepeatDatasetV2"
+)
+PARSERS = _ops("ParseExampleDataset ParseExampleDatasetV2")
+BATCHES = _ops(
+    "BatchDataset BatchDatasetV2 ParallelBatchDataset PaddedBatchDataset PaddedBatchDatasetV2"
+)
+CSV_READERS = _ops("CSVDataset CSVDatasetV2")
+
+# How many inputs follow the function's captured ones; the first of them is the cycle length.
+INTERLEAVES = {
+    "InterleaveDataset": 2,
+    "ParallelInterleaveDatasetV2": 3,
+    "ParallelInterleaveDatasetV3": 3,
+    "ParallelInterleaveDatasetV4": 5,
+    "ParallelInterleaveDataset": 5,
+    "LegacyParallelInterleaveDatasetV2": 4,
+}
+
+# Datasets with two seeds among their inputs: where the first seed is.
+SEEDED = {
+    "ShuffleDataset": 2,
+    "ShuffleDatasetV3": 2,
+    "ShuffleAndRepeatDataset": 2,
+    "ShuffleAndRepeatDatasetV2": 2,
+    "SamplingDataset": 2,
+    "RandomDataset": 0,
+    "RandomDatasetV2": 0,
+}
+
+# These commute with splitting: run on each part, they give the same elements in the same order.
+ONE_FOR_ONE = _ops("MapDataset PrefetchDataset OptionsDataset") | PARALLEL_MAPS | PARSERS
+ANY_FOR_ONE = _ops("FilterDataset FlatMapDataset UnbatchDataset IgnoreErrorsDataset")
+
+# Sources that reach any element at no cost.
+SEEKABLE = _ops("TensorSliceDataset RangeDataset TfsnapReadDataset")
+
+FILE_READERS = CSV_READERS | _ops(
+    "TFRecordDataset TFRecordDatasetV2 TextLineDataset FixedLengthRecordDataset "
+    "FixedLengthRecordDatasetV2 ReadFile"
+)
+
+# Datasets that only pick and arrange elements that are in memory, and so cannot fail on one.
+INFALLIBLE = SHUFFLES | _ops(
+    "Const DummySeedGenerator Placeholder TensorSliceDataset TensorDataset RangeDataset "
+    "SparseTensorSliceDataset TakeDataset SkipDataset ShardDataset ZipDataset RepeatDataset "
+    "ConcatenateDataset OptionsDataset PrefetchDataset RandomDataset RandomDatasetV2 "
+    "SamplingDataset"
+)
+
+# Datasets that cost little, and give the same elements in every process once they are pinned.
+CHEAP_DATASETS = (
+    INFALLIBLE
+    | ANY_FOR_ONE
+    | BATCHES
+    | (ONE_FOR_ONE - PARSERS)
+    | (FILE_READERS - {"ReadFile"})
+    | frozenset(INTERLEAVES)
+    | _ops(
+        "TfsnapReadDataset LoadDataset AssertCardinalityDataset DirectedInterleaveDataset "
+        "RebatchDatasetV2 TakeWhileDataset UniqueDataset WindowDataset ScanDataset"
+    )
+)
+
+# The same, for the ops in those datasets' functions.
+CHEAP_OPS = CHEAP_DATASETS | _ops(
+    "Identity IdentityN NoOp Cast Add AddV2 Sub Mul RealDiv FloorDiv FloorMod Neg Abs Maximum "
+    "Minimum Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot "
+    "Select SelectV2 Pack Unpack Reshape Shape Size Squeeze ExpandDims StridedSlice Range Fill "
+    "ConcatV2 GatherV2 AsString StringJoin StringLength StringStrip StringToNumber Substr "
+    "StatelessMultinomial"
+)
+
+PYTHON = _ops("PyFunc PyFuncStateless EagerPyFunc GeneratorDataset")
+
+# Marked stateful, but they change nothing that another element could see.
+_READ_ONLY = (
+    CHEAP_DATASETS
+    | FILE_READERS
+    | _ops(
+        "ReadVariableOp ResourceGather ResourceGatherNd VariableShape LookupTableFindV2 "
+        "LookupTableSizeV2 Assert Print PrintV2 CheckNumerics CheckNumericsV2 If While Case "
+        "StatefulPartitionedCall ReduceDataset DatasetToSingleElement DummyMemoryCache "
+        "TfsnapGather"
+    )
+) - {"TfsnapReadDataset"}
+
+
+def is_random(node: NodeDef) -> bool:
+    """Whether a node is an op that draws from a generator of its own."""
+    return "seed2" in node.attr and not any(w in node.op for w in ("Queue", "Cudnn", "Dataset"))
+
+
+def has_state(node: NodeDef) -> bool:
+    """Whether a node in a function may carry anything from one element to the next."""
+    return tf_private.is_stateful(node.op) and node.op not in _READ_ONLY and not is_random(node)

@@ -1,0 +1,131 @@
+"""A view: the steps that the reader kernel fuses. kernels/read/view/view.h defines them."""
+
+import dataclasses
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsnap._base import specs, tf_private
+from tfsnap._base.tf_private import Spec
+from tfsnap._base.variant_dataset import VariantDataset
+from tfsnap._native.library import ops
+
+
+def new_key() -> str:
+    """A name under which kernels share an object; kernels/common/shared_by_key.h says why."""
+    return secrets.token_hex(8)
+
+
+class Location(NamedTuple):
+    path: str | tf.Tensor
+    load_key: str  # The datasets from one `load` have the same, and share the open snapshot.
+    wait: bool
+    unchecked_spec: bytes  # What the kernel must find there, if nothing could be checked yet.
+
+
+class SnapshotList(NamedTuple):
+    """The step that reads snapshots end to end."""
+
+    locations: tuple[Location, ...]
+    components: int
+    columns: tuple[int, ...]
+
+
+class Shares(NamedTuple):
+    """Each batch is divided into `total` shares, and `taken` of them are read, from `first` on."""
+
+    first: int
+    taken: int
+    total: int
+
+
+class StartState(NamedTuple):
+    """A state to start from, as kernels/format/view_state.h has it."""
+
+    text: str = ""
+    strict: bool = True
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View:
+    steps: tuple[SnapshotList | str | tf.Tensor, ...]
+    spec: Spec
+    timeout: float | None = None
+    epoch_key: str = ""  # Names the epoch counter, once a step depends on the epoch.
+    batches: tuple[tuple[int, bool], ...] = ()  # The size and drop_remainder of each level.
+
+    def has(self, name: str) -> bool:
+        return any(isinstance(step, str) and step.split()[0] == name for step in self.steps)
+
+    def then(self, *words: Any, **changes: Any) -> "View":
+        step = " ".join(str(int(word) if isinstance(word, bool) else word) for word in words)
+        return dataclasses.replace(self, steps=(*self.steps, step), **changes)
+
+    def batched(self, size: int, drop_remainder: bool) -> "View":
+        return self.then(
+            "batch",
+            size,
+            drop_remainder,
+            spec=tf_private.batch_spec(self.spec, size if drop_remainder else None),
+            batches=(*self.batches, (size, drop_remainder)),
+        )
+
+    def share_size(self, shares: Shares | None) -> int | None:
+        """The rows in each of these shares of a batch, if that is always the same."""
+        size, drop_remainder = self.batches[0]
+        first, count, total = shares or (0, 1, 1)
+        sizes = {size // total + (share < size % total) for share in range(first, first + count)}
+        return sizes.pop() if drop_remainder and len(sizes) == 1 else None
+
+    def read(
+        self,
+        *,
+        shares: Shares | None = None,
+        rows: bool = False,
+        advance_epoch_at_end: bool = False,
+        start: StartState | None = None,
+    ) -> tf.data.Dataset:
+        """The reader's dataset. With `rows`, it has (place in its share, row) for each row."""
+        locations: list[Location] = []
+        steps: list[Any] = []
+        for step in self.steps:
+            if isinstance(step, SnapshotList):
+                numbers = [len(locations), len(step.locations), step.components, *step.columns]
+                locations += step.locations
+                steps.append(" ".join(["source", *map(str, numbers)]))
+            else:
+                steps.append(step)
+        spec, empty = self.spec, []
+        if shares:
+            steps.append("hosts {} {} {}".format(*shares))
+        if rows:
+            steps.append("rows")
+            spec = (tf.TensorSpec([], tf.int64), tf_private.unbatch_spec(spec))
+        with tf.device("CPU:0"):
+            if shares and not rows:
+                spec = tf_private.batch_spec(tf_private.unbatch_spec(spec), self.share_size(shares))
+                empty = specs.flat_empty_batch(spec)
+            paths, load_keys, waits, unchecked = map(list, zip(*locations, strict=True))
+            text, strict = start or StartState()
+            variant = ops.tfsnap_read_dataset(
+                _strings(paths),
+                load_keys,
+                waits,
+                unchecked,
+                _strings(steps),
+                self.epoch_key,
+                tf.constant(-1 if self.timeout is None else self.timeout, tf.float64),
+                text,
+                empty,
+                splits_types=specs.splits_types(spec),
+                steady=advance_epoch_at_end,
+                strict=strict,
+                **specs.output_attrs(spec),
+            )
+        return VariantDataset(variant, spec)
+
+
+def _strings(items: Sequence[str | tf.Tensor]) -> tf.Tensor:
+    return tf.stack(items) if any(map(tf.is_tensor, items)) else tf.constant(items)

@@ -1,0 +1,1 @@
+"""Input for a tf.distribute strategy."""

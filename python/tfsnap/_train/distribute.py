@@ -1,0 +1,277 @@
+"""`tfsnap.distribute`: the strategy's own input, with a count of the steps that are consumed."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from absl import logging
+
+from tfsnap._base import errors, tf_private
+from tfsnap._train.inputs import UNKNOWN, StrategyInput, epoch_of, input_for
+
+_STATE_VERSION = 1
+
+
+class _Spec(tf.TypeSpec):
+    """The type of a distributed dataset or iterator: its class, and its parts' types."""
+
+    def __init__(self, is_iterator: bool, parts: tuple[Any, ...]):
+        self._is_iterator, self._parts = is_iterator, tuple(parts)
+
+    @property
+    def value_type(self) -> type:
+        return DistributedIterator if self._is_iterator else DistributedDataset
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self._is_iterator, self._parts
+
+    @property
+    def _component_specs(self) -> Any:
+        return self._parts
+
+    def _to_components(self, value: Any) -> Any:
+        return tuple(value._parts())
+
+    def _from_components(self, components: Any) -> Any:
+        if self._is_iterator:
+            return DistributedIterator(None, _IteratorParts(*components))
+        return DistributedDataset(None, _DatasetParts(*components))
+
+
+class _Composite(tf_private.CompositeTensor):
+    def _parts(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _type_spec(self) -> _Spec:
+        return _Spec(
+            isinstance(self, DistributedIterator),
+            tuple(map(tf.type_spec_from_value, self._parts())),
+        )
+
+    @property
+    def type_spec(self) -> tf.TypeSpec:
+        """The spec to put in an `input_signature`."""
+        return self._type_spec
+
+
+class _IteratorParts(NamedTuple):
+    inner: Any  # The strategy's iterator.
+    epoch_key: tf.Tensor  # Names the dataset's epoch counter.
+    length: tf.Tensor  # The steps in an epoch, or a negative cardinality.
+    position: tf.Tensor  # A handle to the variable [epoch, steps consumed, 1 if it has ended].
+    made: tf.Tensor  # When, in seconds.
+
+
+@tf_private.unconverted
+class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_private.Trackable):
+    """Goes into a `tf.train.Checkpoint`; a restore also moves it for functions already traced."""
+
+    def __init__(self, strategy_input: StrategyInput | None, parts: _IteratorParts):
+        self._input, self._own = strategy_input, parts
+        self._restarted: object = None
+
+    def _parts(self) -> _IteratorParts:
+        return self._own
+
+    @property
+    def element_spec(self) -> Any:
+        return self._own.inner.element_spec
+
+    def _position(self) -> tf.Tensor:
+        return tf.raw_ops.ReadVariableOp(resource=self._own.position, dtype=tf.int64)
+
+    def _count(self, has_value: Any) -> None:
+        own = self._own
+        with tf.device("CPU:0"):
+            epoch, steps, _ = tf.unstack(self._position(), 3)
+            steps += tf.cast(has_value, tf.int64)
+            ended = tf.cast(tf.logical_not(has_value) | tf.equal(steps, own.length), tf.int64)
+            tf.raw_ops.AssignVariableOp(
+                resource=own.position, value=tf.stack([epoch, steps, ended])
+            )
+            epoch_of(own.epoch_key, epoch + ended)
+            first = tf.equal(steps, 1) & has_value
+            if not tf.executing_eagerly():
+                log = tf.compat.v1.logging.info
+                words = "tfsnap: the first batch came after", tf.timestamp() - own.made, "s."
+                tf.cond(first, lambda: tf.print(*words, output_stream=log), tf.no_op)
+            elif first:
+                logging.info("tfsnap: the first batch came after %.3f s.", time.time() - own.made)
+
+    def get_next_as_optional(self) -> tf.experimental.Optional:
+        """The next step's input, or an optional with no value once all replicas have ended."""
+        optional = self._own.inner.get_next_as_optional()
+        self._count(optional.has_value())
+        return optional
+
+    def get_next(self, name: str | None = None) -> Any:
+        """The next step's input; raises `tf.errors.OutOfRangeError` at the end."""
+        try:
+            value = self._own.inner.get_next()
+        except tf.errors.OutOfRangeError:
+            self._count(tf.constant(False))
+            raise
+        with tf.control_dependencies(_tensors(value)):
+            self._count(tf.constant(True))
+        return value
+
+    def __iter__(self) -> "DistributedIterator":
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            return self.get_next()
+        except tf.errors.OutOfRangeError:
+            raise StopIteration from None
+
+    def _checkpointed_input(self) -> StrategyInput:
+        if self._input is None:
+            raise TypeError("Only an iterator that was made eagerly can be checkpointed.")
+        return self._input
+
+    def _serialize_to_tensors(self) -> dict[str, tf.Tensor]:
+        with tf.init_scope():
+            description = self._checkpointed_input().describe()
+        with tf.device("CPU:0"):
+            return {
+                "version": tf.constant(_STATE_VERSION, tf.int64),
+                "description": tf.constant(description),
+                "position": self._position(),
+            }
+
+    def _restore_from_tensors(self, tensors: dict[str, tf.Tensor]) -> Any:
+        saved = [tensors[key] for key in ("version", "description", "position")]
+        return (
+            self._restore(*saved)
+            if tf.executing_eagerly()
+            else tf.py_function(self._restore, saved, [])
+        )
+
+    def _restore(self, version: tf.Tensor, description: tf.Tensor, position: tf.Tensor) -> None:
+        if version != _STATE_VERSION:
+            raise errors.make(
+                tf.errors.UnimplementedError,
+                f"The distributed iterator's checkpoint has version {int(version)}, and this "
+                f"release reads version {_STATE_VERSION}. Upgrade tfsnap.",
+            )
+        epoch, steps, ended = map(int, position)
+        strategy_input = self._checkpointed_input()
+        self._restarted = strategy_input.restart(
+            self._own.inner, description.numpy().decode(), epoch, steps
+        )
+        epoch_of(strategy_input.epoch_key, epoch + ended)
+        tf.raw_ops.AssignVariableOp(resource=self._own.position, value=position)
+
+
+def _tensors(value: Any) -> list[tf.Tensor]:
+    return [leaf for leaf in tf.nest.flatten(value, expand_composites=True) if tf.is_tensor(leaf)]
+
+
+class _DatasetParts(NamedTuple):
+    inner: Any  # The strategy's dataset.
+    epoch_key: tf.Tensor
+    length: tf.Tensor
+
+
+@tf_private.unconverted
+class DistributedDataset(_Composite, tf.distribute.DistributedDataset):
+    """What `distribute` returns. A new iterator takes the next epoch once one has ended its own."""
+
+    def __init__(
+        self, make_input: Callable[[], StrategyInput] | None, parts: _DatasetParts | None = None
+    ):
+        self._make_input, self._given = make_input, parts
+
+    @functools.cached_property
+    def _input(self) -> StrategyInput:
+        assert self._make_input
+        with tf.init_scope():
+            return self._make_input()
+
+    def _parts(self) -> _DatasetParts:
+        if self._given is not None:
+            return self._given
+        with tf.device("CPU:0"):
+            epoch_key, length = (
+                tf.constant(self._input.epoch_key),
+                tf.constant(self._input.steps(), tf.int64),
+            )
+        return _DatasetParts(self._input.current(), epoch_key, length)
+
+    @functools.cached_property
+    def element_spec(self) -> Any:
+        return self._parts().inner.element_spec
+
+    @property
+    def cardinality(self) -> int:
+        """The steps in an epoch, or tf.data's constant for infinite or unknown."""
+        return UNKNOWN if self._make_input is None else self._input.steps()
+
+    def __iter__(self) -> DistributedIterator:
+        made = tf.timestamp()
+        inner, epoch_key, length = self._parts()
+        with tf.device("CPU:0"):
+            position = tf_private.anonymous_variable(tf.int64, [3])
+            start = tf.stack([epoch_of(epoch_key)[0], 0, 0])
+            tf.raw_ops.AssignVariableOp(resource=position, value=start)
+        eager = tf.executing_eagerly() and self._make_input is not None
+        parts = _IteratorParts(iter(inner), epoch_key, length, position, made)
+        return DistributedIterator(self._input if eager else None, parts)
+
+    def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any]) -> Any:
+        """Folds `reduce_func(state, step's input)` over an epoch."""
+        iterator = iter(self)
+
+        def step(optional: tf.experimental.Optional, state: Any) -> tuple[Any, Any]:
+            state = reduce_func(state, optional.get_value())
+            return iterator.get_next_as_optional(), state
+
+        return tf.while_loop(
+            lambda optional, _: optional.has_value(),
+            step,
+            (iterator.get_next_as_optional(), initial_state),
+            parallel_iterations=1,
+        )[1]
+
+
+@tf_private.unconverted
+def distribute(
+    strategy: tf.distribute.Strategy,
+    ds_or_function: tf.data.Dataset | Callable[[tf.distribute.InputContext], tf.data.Dataset],
+    options: tf.distribute.InputOptions | None = None,
+) -> DistributedDataset:
+    """Feeds a strategy, as its own two methods for that do, with an iterator that resumes.
+
+    Over a tfsnap dataset, global batch t has the same examples on any number of hosts and
+    replicas, and a checkpoint from one topology goes on under another.
+
+    >>> strategy = tf.distribute.get_strategy()
+    >>> iterator = iter(tfsnap.distribute(strategy, tfsnap.load(numbers).batch(4)))
+    >>> checkpoint = tf.train.Checkpoint(data=iterator)
+    >>> saved = checkpoint.save(folder / "distributed")
+    >>> _ = next(iterator), checkpoint.restore(saved)
+    >>> next(iterator).numpy()
+    array([0, 1, 2, 3])
+
+    Args:
+        strategy: Any strategy. Under ParameterServerStrategy the result is the strategy's own,
+            for `create_per_worker_dataset`, and does not resume.
+        ds_or_function: A dataset batched by the global size, or a function from an
+            `InputContext` to one pipeline's dataset, batched by the per-replica size.
+        options: Passed on to the strategy.
+    """
+    if not isinstance(strategy, tf.distribute.Strategy | tf.compat.v1.distribute.Strategy):
+        raise TypeError(f"`strategy` must be a tf.distribute.Strategy; got {strategy!r}.")
+    if not isinstance(ds_or_function, tf.data.Dataset) and not callable(ds_or_function):
+        raise TypeError(
+            "Pass a dataset that is not distributed yet, or a function that makes one; got "
+            f"{type(ds_or_function).__name__}."
+        )
+    if isinstance(strategy, tf.distribute.ParameterServerStrategy):
+        if callable(ds_or_function):
+            return strategy.distribute_datasets_from_function(ds_or_function, options)
+        return strategy.experimental_distribute_dataset(ds_or_function, options)
+    return DistributedDataset(lambda: input_for(strategy, ds_or_function, options))

@@ -1,0 +1,1 @@
+"""Saving: the planner, the coordinator and the tf.data service."""

@@ -1,0 +1,57 @@
+"""A save that another process coordinates, so that it outlives its caller."""
+
+import subprocess
+import sys
+import tempfile
+
+import tensorflow as tf
+
+from tfsnap._base import errors
+from tfsnap._format.plan import Plan
+from tfsnap._format.snapshot import read_error
+from tfsnap._write.committer import Committer, cancelled_error, is_finished
+from tfsnap._write.job import FinishedJob
+
+
+class DetachedJob(FinishedJob):
+    """A save whose coordinator is `tfsnap resume`, in a session of its own."""
+
+    def __init__(self, root: str, plan: Plan, address: str | None):
+        super().__init__(root, plan)
+        command = [sys.executable, "-m", "tfsnap", "resume", "--noprogress"]
+        command += [f"--dispatcher={address}"] if address else []
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [*command, "--", root],
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            start_new_session=True,
+        )
+
+    def _join(self, timeout: float) -> bool:
+        try:
+            self._process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return False
+        return True
+
+    def _stop(self) -> None:
+        self._process.terminate()
+
+    def cancel(self) -> None:
+        super().cancel()
+        # A process that is stopped while it starts has told the readers nothing.
+        if self.done() and not is_finished(self._root) and not read_error(self._root):
+            Committer(self._root, self._plan, {}, new=False).close(cancelled_error(self._root))
+
+    def _error(self) -> tf.errors.OpError | None:
+        if is_finished(self._root):
+            return None
+        self._output.seek(0)
+        return read_error(self._root) or errors.make(
+            tf.errors.AbortedError,
+            f"The detached save to {self._root} has ended with status {self._process.returncode}. "
+            f"Go on with `tfsnap resume`. It said: "
+            f"{self._output.read()[-2000:].decode(errors='replace')}",
+        )

@@ -1,0 +1,136 @@
+"""A planned pipeline: what the writer kernel runs, and how it travels and is stored."""
+
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfsnap._base import errors, specs, tf_private
+from tfsnap._base.variant_dataset import VariantDataset
+from tfsnap._format import envelope
+from tfsnap._fs import files
+from tfsnap._graph import op_kinds
+from tfsnap._graph.graph import Graph
+from tfsnap._graph.serialization import deserialize_tensors, serialize_tensors
+from tfsnap._native.library import ops
+
+RECEIPTS = tf.TensorSpec([None], tf.string)
+
+_SPILL_BYTES = 1 << 20
+_GRAPH_BYTES = 2**31 - (64 << 20)
+
+
+def _is_plain(tensor: tf.Tensor) -> bool:
+    return tensor.dtype not in (tf.string, tf.variant, tf.resource)
+
+
+def _size(tensor: tf.Tensor) -> int:
+    if tensor.dtype == tf.string:
+        return int(tf.reduce_sum(tf.cast(tf.strings.length(tensor), tf.int64) + 3))
+    return int(tensor.shape.num_elements() * tensor.dtype.size) if _is_plain(tensor) else 0
+
+
+@dataclasses.dataclass(frozen=True)
+class WritePipeline:
+    graph: Graph
+    source: str  # The node at which it is cut, or "" if it runs as one part.
+    file_list: str  # The node that lists the files that it reads, or "".
+    threads: tuple[int, int]  # The least and the most in each writer.
+    reseed: bool
+
+    @functools.cached_property
+    def _opaque(self) -> bytes | tf.errors.OpError:
+        """Its variants and resources as a graph, or why they have none."""
+        tensors = [t for t in self.graph.captured.values() if t.dtype in (tf.variant, tf.resource)]
+        try:
+            return serialize_tensors(tensors) if tensors else b""
+        except tf.errors.OpError as error:
+            return error.with_traceback(None)
+
+    def size(self, *, spilling: bool = False) -> int:
+        """About the bytes of its graph."""
+        tensors = [t for t in self.graph.captured.values() if not (spilling and _is_plain(t))]
+        opaque = len(self._opaque) if isinstance(self._opaque, bytes) else 0
+        return int(self.graph.definition.ByteSize()) + opaque + sum(map(_size, tensors))
+
+    def why_local(self) -> str | None:
+        """Why no other process can run it, if that is so."""
+        if not isinstance(self._opaque, bytes):
+            return f"it has a step that cannot be serialised ({errors.describe(self._opaque)})"
+        graphs = [self.graph.definition, tf.compat.v1.GraphDef.FromString(self._opaque)]
+        functions = [function for graph in graphs for function in graph.library.function]
+        if any(node.op in op_kinds.PYTHON for f in functions for node in f.node_def):
+            return "it calls Python"
+        return None
+
+    def check_size(self, *, spilling: bool) -> None:
+        if self.size(spilling=spilling) > _GRAPH_BYTES:
+            raise ValueError(
+                "The pipeline embeds more than 2 GB of data, which is more than a graph can take "
+                "to another process. Read the data from files, or save on threads, with no "
+                "address and no `detach`."
+            )
+
+    def spill(self, staging: str) -> "WritePipeline":
+        """Puts the large tensors in files, which workers read faster than they get a graph."""
+        graph = self.graph.copy()
+        for number, (name, tensor) in enumerate(self.graph.captured.items()):
+            if _is_plain(tensor) and _size(tensor) >= _SPILL_BYTES:
+                data = tf_private.view_as_numpy(tensor).reshape(-1).view(np.uint8)
+                files.write(f"{staging}/source-{number}", data.data, durable=False)
+                graph.node(name).attr["_spilled"].s = f"source-{number}".encode()
+                del graph.captured[name]
+        return dataclasses.replace(self, graph=graph)
+
+    def writer(
+        self, staging: str, compression: str, job_id: int, tasks: Sequence[Sequence[int]]
+    ) -> tf.data.Dataset:
+        """The dataset of receipts that does `tasks`."""
+        with tf.device("CPU:0"):
+            variant = ops.tfsnap_write_dataset(
+                self.graph.definition.SerializeToString(),
+                staging,
+                job_id,
+                np.array(tasks, np.uint64).view(np.int64),
+                [self.graph.output, self.source, self.file_list],
+                self.threads,
+                list(self.graph.captured.values()),
+                compression=compression,
+                reseed=self.reseed,
+                **specs.output_attrs(RECEIPTS),
+            )
+        return VariantDataset(variant, RECEIPTS)
+
+    def encode(self) -> bytes:
+        graph = self.graph.definition.SerializeToString()
+        fields = {
+            "nodes": [self.graph.output, self.source, self.file_list],
+            "threads": self.threads,
+            "reseed": self.reseed,
+            "captured": list(self.graph.captured),
+            "graph_bytes": len(graph),
+            "folder": os.getcwd(),
+        }
+        captured = serialize_tensors(list(self.graph.captured.values()))
+        return envelope.wrap(b"PP", json.dumps(fields).encode() + b"\n" + graph + captured)
+
+
+def read_stored_pipeline(root: str) -> tuple[WritePipeline, str] | None:
+    """The pipeline that is stored with a save, and the folder that its relative paths start in."""
+    payload = envelope.read(f"{root}/tfsnap/pipeline", b"PP")
+    if payload is None:
+        return None
+    header, _, rest = payload.partition(b"\n")
+    fields = json.loads(header)
+    definition = tf.compat.v1.GraphDef.FromString(rest[: fields["graph_bytes"]])
+    tensors = deserialize_tensors(rest[fields["graph_bytes"] :])
+    output, source, file_list = fields["nodes"]
+    graph = Graph(definition, output, dict(zip(fields["captured"], tensors, strict=True)))
+    least, most = fields["threads"]
+    return WritePipeline(graph, source, file_list, (least, most), fields["reseed"]), fields[
+        "folder"
+    ]

@@ -1,0 +1,317 @@
+"""Decides where to cut a pipeline, so that the steps after the cut run on each part alone.
+
+Each writer runs the steps before the cut for itself, and passes over the other parts'
+elements, so those must be cheap. The steps after it must commute with splitting.
+"""
+
+import math
+import os
+import secrets
+from typing import NamedTuple
+
+import tensorflow as tf
+from absl import logging
+
+from tfsnap._base import tf_private
+from tfsnap._format.plan import Choices, Plan
+from tfsnap._graph import op_kinds, reader_node
+from tfsnap._graph.caches import drop_caches
+from tfsnap._graph.csv_files import split_csv_by_file
+from tfsnap._graph.fingerprint import fingerprint
+from tfsnap._graph.fresh_copy import detach_from_original
+from tfsnap._graph.graph import Graph
+from tfsnap._graph.nodes import NodeDef, producer
+from tfsnap._graph.parallelism import (
+    cycle_length_input,
+    interleave_in_file_order,
+    make_sequential,
+    optimize,
+)
+from tfsnap._graph.pinning import pin
+from tfsnap._graph.seeds import draws_randomly, is_unseeded
+from tfsnap._write.pipeline import WritePipeline
+
+_MAX_PARTS = 1 << 16
+_OPEN_ENDED_PARTS = 1 << 14
+_FEW_FILES = 8
+_MAX_THREADS = 256
+_MAX_THREADS_ON_REPLAYED_SOURCE = 8
+
+_REMEDIES = {
+    "IgnoreErrors": "put it straight after the step that fails, before any batch, zip or take",
+    "Batch": "batch after `load`, where it is free",
+    "Shuffle": "shuffle the file list or the source, and use `global_shuffle` after `load`",
+    "Repeat": "repeat after `load`",
+    "Interleave": "leave out `cycle_length`, or pass deterministic=False, or use flat_map",
+    "Zip": "call `enumerate` or `zip` before the costly steps, or `with_index` after `load`",
+    "Cache": "remove it; the snapshot is the cache",
+}
+
+
+class DifferentPipelineError(Exception):
+    """The dataset is not the one that the earlier plan was made for."""
+
+
+class PlannedSave(NamedTuple):
+    pipeline: WritePipeline
+    choices: Choices
+    fingerprint: str
+    elements: int | None
+
+
+class _Cut(NamedTuple):
+    steps: int | None
+    multiple: int = 1
+    obstacle: str = ""  # Why there is none, and what to do.
+
+
+def _refuse_infinite(cardinality: int) -> None:
+    if cardinality == tf.data.INFINITE_CARDINALITY:
+        raise ValueError(
+            "Cannot save an infinite dataset. Bound it with `take`, or call `repeat` after `load`."
+        )
+
+
+def _is_costly(graph: Graph, nodes: list[NodeDef]) -> bool:
+    return any(node.op not in op_kinds.CHEAP_OPS for node in nodes + graph.inner_nodes(nodes))
+
+
+def _open_interleaves(graph: Graph, default_cycles: set[str], in_any_order: bool) -> set[str]:
+    """The interleaves whose order the pipeline does not fix."""
+
+    def is_open(node: NodeDef) -> bool:
+        order = node.attr["deterministic"].s if "deterministic" in node.attr else None
+        if node.name in default_cycles or order == b"false":
+            return True
+        if order == b"default" and in_any_order:
+            return True
+        cycle = graph.top.constant(node, cycle_length_input(node))
+        below = graph.upstream(node.input[0])
+        return cycle == 1 or any(
+            n.op in op_kinds.SHUFFLES and is_unseeded(graph.top, n) for n in below
+        )
+
+    return {n.name for n in graph.upstream() if n.op in op_kinds.INTERLEAVES and is_open(n)}
+
+
+def _chain(graph: Graph, steps: int) -> list[NodeDef]:
+    """The output, and the first inputs for some steps back from it."""
+    chain = [graph.node(graph.output)]
+    for _ in range(steps):
+        chain.append(graph.node(chain[-1].input[0]))
+    return chain
+
+
+def _commuting_steps(graph: Graph, open_interleaves: set[str], counted: bool) -> tuple[int, int]:
+    """How many of the last steps commute, and the size of the groups that they batch."""
+    node = graph.node(graph.output)
+    steps, multiple, ignoring = 0, 1, False
+    while True:
+        if node.op in op_kinds.BATCHES:
+            if ignoring:
+                break
+            multiple *= int(graph.top.constant(node, 1))
+        elif node.op in op_kinds.ANY_FOR_ONE or node.name in open_interleaves:
+            if multiple > 1:
+                break
+            ignoring |= node.op == "IgnoreErrorsDataset"
+        elif node.op not in op_kinds.ONE_FOR_ONE and not (
+            node.op == "AssertCardinalityDataset" and counted and multiple == 1
+        ):
+            break
+        steps, node = steps + 1, graph.node(node.input[0])
+    if ignoring and any(n.op not in op_kinds.INFALLIBLE for n in graph.upstream(node.name)):
+        # The errors of the source are ignored too, so each writer must pass over the same ones.
+        return [n.op for n in _chain(graph, steps)].index("IgnoreErrorsDataset"), 1
+    return steps, multiple
+
+
+def _state_in(graph: Graph) -> str | None:
+    """What makes the pipeline's functions depend on the elements before, if anything."""
+    nodes = graph.upstream()
+    for node in graph.inner_nodes(nodes):
+        if node.op in op_kinds.PYTHON and op_kinds.has_state(node):
+            return (
+                f"{node.op} (from_generator or py_function) may keep state in Python. Use "
+                "TensorFlow ops, or tf.numpy_function(..., stateful=False)"
+            )
+    for node in graph.inner_nodes(nodes):
+        if op_kinds.has_state(node):
+            return f"{node.op} may change state. Use stateless or tf.random ops in its place"
+    for node in nodes:
+        if node.op == "TfsnapReadDataset" and reader_node.epoch_key(graph, node):
+            return "a tfsnap dataset is used twice, and each use takes an epoch. Load it for each"
+        captured = [graph.captured[name] for name in node.input if name in graph.captured]
+        holds_data = node.op in ("TensorSliceDataset", "TensorDataset", "TfsnapReadDataset")
+        if not holds_data and any(tensor.dtype == tf.variant for tensor in captured):
+            return f"{node.op} takes a dataset that cannot be examined. Build it in the function"
+    return None
+
+
+def _loses_whole_batches(graph: Graph) -> bool:
+    """Whether an ignored error may come from a map that stock fuses with the batch after it."""
+    ignoring = [node for node in graph.upstream() if node.op == "IgnoreErrorsDataset"]
+    return any(
+        node.op in op_kinds.BATCHES and "MapDataset" in graph.node(node.input[0]).op
+        for last in ignoring
+        for node in graph.upstream(last.name)
+    )
+
+
+def _find_cut(graph: Graph, open_interleaves: set[str], counted: bool, workers: int) -> _Cut:
+    steps, multiple = _commuting_steps(graph, open_interleaves, counted)
+    *tail, source = _chain(graph, steps)
+    splits = graph.cardinality(source.name)
+    _refuse_infinite(splits)
+    if _loses_whole_batches(graph):
+        return _Cut(None, obstacle="IgnoreErrorsDataset comes after a batch. Put it before")
+    if state := _state_in(graph):
+        return _Cut(None, obstacle=state)
+    before = graph.upstream(source.name)
+    has_work = any(graph.called_by([node]) or node.op in op_kinds.PARSERS for node in tail)
+    if (
+        _is_costly(graph, before)
+        or draws_randomly(graph, before)
+        or not (has_work or source.op in op_kinds.SEEKABLE)
+    ):
+        culprit = next((n for n in tail[::-1] if "Batch" in n.op and multiple > 1), source)
+        if source.op not in op_kinds.ANY_FOR_ONE and source.name not in open_interleaves:
+            culprit = source
+        remedy = next(
+            (text for word, text in _REMEDIES.items() if word in culprit.op),
+            "move it before the costly steps, or after `load`",
+        )
+        after = f" after {source.op}" if culprit is not source else ""
+        return _Cut(None, obstacle=f"{culprit.op}{after} needs all its input. To fix it, {remedy}")
+
+    # Too few files to go round: share out their rows instead, if reading is the cheap step.
+    if 0 <= splits < max(_FEW_FILES, workers) and not any("Ignore" in n.op for n in tail):
+        for i, node in reversed(list(enumerate(tail))):
+            if _is_costly(graph, [node]) or draws_randomly(graph, [node]):
+                break
+            expands = node.op == "FlatMapDataset" or node.name in open_interleaves
+            if expands and _is_costly(graph, tail[:i]):
+                return _Cut(i)
+    return _Cut(steps, multiple)
+
+
+def _choose(graph: Graph, cut: _Cut, seed: int, cycle_length: int, workers: int) -> Choices:
+    if cut.steps is None:
+        return Choices(seed, cycle_length, None, None, 1, 1)
+    *tail, source = _chain(graph, cut.steps)
+    splits = graph.cardinality(source.name)
+    if splits < 0:
+        return Choices(seed, cycle_length, cut.steps, None, cut.multiple, _OPEN_ENDED_PARTS)
+    wanted = [math.isqrt(splits) // 8]
+    if draws_randomly(graph, tail):
+        wanted += [64, 4 * workers]  # Seeds follow the parts, so these depend on little else.
+    else:
+        wanted += [32, 16 * workers, 4 * (os.cpu_count() or 1)]
+    if any(node.op in op_kinds.FILE_READERS - {"ReadFile"} for node in graph.inner_nodes(tail)):
+        wanted.append(1024)
+    parts = max(min(-(-splits // cut.multiple), max(wanted), _MAX_PARTS), 1)
+    return Choices(seed, cycle_length, cut.steps, splits, cut.multiple, parts)
+
+
+def _file_list(graph: Graph, source: NodeDef | None) -> str:
+    """The dataset whose latest element best says which file an error is about."""
+    one_string = (tf.TensorSpec([], tf.string),)
+    nodes = graph.upstream(source.name if source else None)
+    if source is not None and not any(
+        n.op in op_kinds.FILE_READERS for n in graph.inner_nodes(nodes)
+    ):
+        return source.name if graph.flat_spec(source.name)[:1] == one_string else ""
+    for node in nodes:
+        reads = any(n.op in op_kinds.FILE_READERS for n in graph.inner_nodes([node]))
+        if reads and node.input and graph.flat_spec(node.input[0])[:1] == one_string:
+            return producer(node.input[0])
+    return ""
+
+
+def _prepare_one_part(graph: Graph, dataset: tf.data.Dataset) -> WritePipeline:
+    nodes, wanted = graph.upstream(), dataset.options().experimental_optimization
+    rewrites = []
+    if draws_randomly(graph, nodes):
+        make_sequential(graph, nodes)
+    elif any("MapDataset" in node.op and _is_costly(graph, [node]) for node in nodes):
+        rewrites.append("map_parallelization")
+    if _loses_whole_batches(graph):
+        rewrites.append("map_and_batch_fusion")
+    by_default = wanted.apply_default_optimizations is not False
+    rewrites = [
+        r for r in rewrites if getattr(wanted, r) or (by_default and getattr(wanted, r) is None)
+    ]
+    if rewrites:
+        optimize(graph, rewrites, tf_private.flat_specs(dataset.element_spec))
+    return WritePipeline(graph.pruned(), "", _file_list(graph, None), (1, 1), reseed=False)
+
+
+def _prepare(graph: Graph, choices: Choices, open_interleaves: set[str]) -> WritePipeline:
+    assert choices.cut is not None
+    *tail, source = _chain(graph, choices.cut)
+    # A function that waits on I/O needs as many threads as it asked for.
+    least = make_sequential(graph, tail)
+    for node in tail:
+        if node.name in open_interleaves:
+            interleave_in_file_order(node)
+        elif node.op in ("PrefetchDataset", "AssertCardinalityDataset"):
+            graph.bypass(node)
+    replayed = source.op not in op_kinds.SEEKABLE and choices.splits is None
+    most = _MAX_THREADS_ON_REPLAYED_SOURCE if replayed else _MAX_THREADS
+    reseed = draws_randomly(graph, tail)
+    return WritePipeline(
+        graph.pruned(), source.name, _file_list(graph, source), (least, most), reseed
+    )
+
+
+def plan(dataset: tf.data.Dataset, workers: int, earlier: Plan | None) -> PlannedSave:
+    """Plans a save on that many workers, or again as it was planned `earlier`."""
+    elements = int(dataset.cardinality())
+    _refuse_infinite(elements)
+    graph = Graph.of(tf_private.variant_of(dataset))
+    interleaves = [node.name for node in graph.upstream() if node.op in op_kinds.INTERLEAVES]
+    defaults = _default_cycle_lengths(dataset)
+    default_cycles = set()
+    if len(defaults) == len(interleaves):
+        default_cycles = {name for name, d in zip(interleaves, defaults, strict=True) if d}
+
+    detach_from_original(graph)
+    drop_caches(graph)
+    split_csv_by_file(graph)
+    for node in graph.upstream():
+        if node.op == "OptionsDataset":
+            graph.bypass(node)
+    in_any_order = dataset.options().deterministic is False
+    open_interleaves = _open_interleaves(graph, default_cycles, in_any_order)
+    seed = earlier.choices.seed if earlier else secrets.randbits(62)
+    cycle_length = earlier.choices.cycle_length if earlier else os.cpu_count() or 1
+    pin(graph, seed, cycle_length, default_cycles)
+    hashed = fingerprint(graph, open_interleaves)
+
+    if earlier is None:
+        cut = _find_cut(graph, open_interleaves, elements >= 0, workers)
+        if cut.obstacle and elements not in (0, 1):
+            logging.warning("tfsnap saves this pipeline as one part: %s.", cut.obstacle)
+        choices = _choose(graph, cut, seed, cycle_length, workers)
+    elif hashed == earlier.fingerprint:
+        choices = earlier.choices
+    else:
+        raise DifferentPipelineError
+    if choices.cut is None:
+        pipeline = _prepare_one_part(graph, dataset)
+    else:
+        pipeline = _prepare(graph, choices, open_interleaves)
+    if any(node.op in op_kinds.CACHES for node in graph.upstream()):
+        elements = -1  # A cache file may hold other data than its input.
+    return PlannedSave(pipeline, choices, hashed, elements if elements >= 0 else None)
+
+
+def _default_cycle_lengths(dataset: tf.data.Dataset) -> list[bool]:
+    """For each interleave, depth first from the output: whether its cycle length is left open.
+
+    The dataset's graph cannot tell, since it has this machine's core count in that place.
+    """
+
+    own = tf_private.has_default_cycle_length(dataset)
+    below = [d for each in tf_private.inputs_of(dataset) for d in _default_cycle_lengths(each)]
+    return below if own is None else [own, *below]

@@ -1,0 +1,96 @@
+"""The files that a pipeline reads, and which parts a change to one may affect.
+
+A file's size and time only say that it may have changed. A replay of those parts decides, so a
+file that was merely copied or touched does not stop a resume.
+"""
+
+import bisect
+import json
+import os
+
+import numpy as np
+import tensorflow as tf
+
+from tfsnap._base.variant_dataset import VariantDataset
+from tfsnap._format import envelope
+from tfsnap._format.plan import Choices, source_range
+from tfsnap._fs import files
+from tfsnap._graph import op_kinds
+from tfsnap._graph.nodes import value_of
+from tfsnap._write.pipeline import WritePipeline
+
+Stamps = dict[str, list[int] | None]
+
+_SAMPLE = 16
+_LONGEST_PATH = 4096
+
+
+def snapshots_read(pipeline: WritePipeline) -> list[str]:
+    graph = pipeline.graph
+    readers = [node for node in graph.upstream() if node.op == "TfsnapReadDataset"]
+    return [os.fsdecode(path) for node in readers for path in graph.top.constant(node, 0)]
+
+
+def _listed_files(pipeline: WritePipeline) -> list[str]:
+    graph = pipeline.graph
+    nodes = graph.upstream()
+    if not any(node.op in op_kinds.FILE_READERS for node in nodes + graph.inner_nodes(nodes)):
+        return []
+    constants = [value_of(node) for node in nodes if node.op == "Const"]
+    lists = [array for array in constants if array.dtype == object]
+    lists += [
+        np.asarray(t.numpy(), object) for t in graph.captured.values() if t.dtype == tf.string
+    ]
+    paths = []
+    for strings in lists:
+        names = [os.fsdecode(name) for name in strings.flat if len(name) < _LONGEST_PATH]
+        if any(map(files.stamp, names[:_SAMPLE])):
+            paths += names
+    return paths
+
+
+def _stamp_all(paths: list[str]) -> Stamps:
+    stamps = files.map_io(files.stamp, paths, local=all(map(files.is_local, paths)))
+    return dict(zip(paths, stamps, strict=True))
+
+
+def stamp(pipeline: WritePipeline) -> Stamps:
+    marks = [
+        f"{root}/{name}"
+        for root in snapshots_read(pipeline)
+        for name in ("tfsnap/plan", "snapshot.metadata")
+    ]
+    return _stamp_all(_listed_files(pipeline) + marks)
+
+
+def encode(stamps: Stamps) -> bytes:
+    return envelope.wrap(b"SR", json.dumps(stamps).encode())
+
+
+def changes(root: str) -> tuple[Stamps, list[str]]:
+    """The stamps of the save's sources as they are now, and the files whose stamps differ."""
+    stored = json.loads(envelope.read(f"{root}/tfsnap/sources", b"SR") or b"{}")
+    now = _stamp_all(list(stored))
+    return now, [name for name in stored if stored[name] != now[name]]
+
+
+def parts_that_read(
+    pipeline: WritePipeline, choices: Choices, changed: list[str]
+) -> dict[int, list[str]]:
+    """For each part that may have read a changed file, those files."""
+    everywhere = dict.fromkeys(range(choices.parts), changed) if changed else {}
+    if not changed or not pipeline.source or pipeline.file_list != pipeline.source:
+        return everywhere
+    graph = pipeline.graph
+    source = VariantDataset(graph.build(pipeline.source), graph.flat_spec(pipeline.source))
+    starts = [source_range(choices, part)[0] for part in range(choices.parts)]
+    wanted = {os.fsencode(name): name for name in changed}
+    found: dict[int, list[str]] = {}
+    position = 0
+    for names in source.map(lambda name, *_: name).batch(4096).as_numpy_iterator():
+        for name in names:
+            if name in wanted:
+                found.setdefault(bisect.bisect_right(starts, position) - 1, []).append(wanted[name])
+            position += 1
+    located = {name for names in found.values() for name in names}
+    return found if len(located) == len(wanted) else everywhere
