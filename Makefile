@@ -8,16 +8,22 @@ export TF_CPP_MIN_LOG_LEVEL ?= 1
 unexport PYTHONDONTWRITEBYTECODE
 
 LIBRARY := python/tfsnap/_tfsnap_ops.so
-CXX_FILES := $(wildcard ops/*.cc kernels/*/*.cc kernels/*/*.h)
+CXX_FILES := $(shell find kernels ops -name '*.cc' -o -name '*.h')
 OTHER_CXX_FILES := $(wildcard tests/fuzz/*.cc benchmarks/*/*.cc)
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# Installs into the environment $(1). CI sets UV to the path of uv, which is several times faster.
+install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip install \
+	--disable-pip-version-check --no-compile) --quiet
+PIP = $(call install,.venv)
 
 .PHONY: run test bench bench-peers fuzz lint format library
+# TensorFlow logs harmless things as errors, such as that there is no GPU.
+run: export TF_CPP_MIN_LOG_LEVEL := 3
 run: library
 	$(BIN)/python examples/train_while_saving.py $(ARGS)
 
+# Four processes keep two cores busy, since many tests wait.
 test: library .venv/tools
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 bench: library .venv/tools
 	$(BIN)/python benchmarks/run.py $(ARGS)
@@ -33,6 +39,7 @@ lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) $(OTHER_CXX_FILES)
 
 format: .venv/tools
@@ -43,7 +50,7 @@ format: .venv/tools
 library: $(LIBRARY)
 
 $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
-	@echo "Building the op library; the first time takes about two minutes."
+	@echo "Building the op library; the first time takes about a minute."
 	$(PIP) --no-build-isolation --editable .
 
 .venv/tensorflow: pyproject.toml
@@ -68,6 +75,5 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 
 .venv-oldest/ready:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		"tensorflow==2.17.*" "setuptools>=77" pytest pytest-timeout
+	$(call install,.venv-oldest) "tensorflow==2.17.*" "setuptools>=77" pytest pytest-timeout
 	touch $@

@@ -1,54 +1,25 @@
-import itertools
+import contextlib
 import os
+
+import fork_server
 
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", CUDA_VISIBLE_DEVICES="")
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1"  # Some tests read the warnings.
+os.environ["TFSNAP_TIME_SCALE"] = "0.25"
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # Its graph passes slow down every small function.
 
-import pytest
-import tensorflow as tf
-
-import tfsnap
-from support import Processes
-
-tf.config.set_logical_device_configuration(
-    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
-)
+# Dropping an iterator wakes stock's autotuner before telling it to stop. If it takes the core at
+# once, it sleeps again, for seconds. Under this policy a thread that wakes does not take the core.
+os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-@pytest.fixture(scope="session")
-def cluster():
-    with tfsnap.LocalCluster(num_workers=2) as running:
-        yield running
-
-
-@pytest.fixture(params=["threads", "cluster"])
-def address(request):
-    return request.getfixturevalue("cluster").address if request.param == "cluster" else None
-
-
-@pytest.fixture
-def save(tmp_path):
-    """Saves a dataset to a new path, and returns that."""
-    numbers = itertools.count()
-
-    def save(dataset, address=None, compression="AUTO"):
-        path = tmp_path / f"snapshot{next(numbers)}"
-        tfsnap.distributed_save(dataset, path, address, compression).wait(120)
-        return path
-
-    return save
-
-
-@pytest.fixture(scope="session")
-def hundred(tmp_path_factory):
-    """A snapshot of range(100), which no test changes."""
-    path = tmp_path_factory.mktemp("shared") / "hundred"
-    tfsnap.distributed_save(tf.data.Dataset.range(100), path).wait(120)
-    return path
-
-
-@pytest.fixture
-def processes(tmp_path):
-    started = Processes(tmp_path)
-    yield started
-    started.kill_all()
+def pytest_configure(config):
+    is_worker = hasattr(config, "workerinput")
+    if not is_worker:
+        stack = contextlib.ExitStack()
+        os.environ.update(stack.enter_context(fork_server.running()))
+        config.add_cleanup(stack.close)
+    fork_server.install()
+    # A process that only hands tests out to others is spared the import of TensorFlow.
+    if is_worker or not getattr(config.option, "numprocesses", None):
+        config.pluginmanager.import_plugin("shared_fixtures")

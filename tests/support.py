@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfsnap
-from tfsnap import _format
+from tfsnap._format.commit_log import read_log
+from tfsnap._format.plan import read_plan
 
 Dataset = tf.data.Dataset
 ROOT = Path(__file__).resolve().parents[1]
@@ -53,8 +54,8 @@ def as_stock(dataset):
 
 
 def parts_of(path):
-    plan = _format.read_plan(str(path))
-    return len({commit.part for commit in _format.read_log(str(path), plan)[0] if commit.elements})
+    plan = read_plan(str(path))
+    return len({commit.part for commit in read_log(str(path), plan)[0] if commit.elements})
 
 
 def chunk_files(path):
@@ -81,12 +82,20 @@ def wait_until(condition, seconds=90):
         time.sleep(0.02)
 
 
-def busy(value, rounds=40):
-    """Returns `value` after some milliseconds of work that no optimiser can remove."""
-    matrix = tf.fill([96, 96], tf.cast(value, tf.float32) * 1e-9)
-    for _ in range(rounds):
-        matrix = tf.tanh(matrix @ matrix)
-    return value + tf.cast(matrix[0, 0] > 2, value.dtype)
+def slowly(value, milliseconds=4):
+    """Returns `value` after a sleep, which to the planner is a costly step with no state."""
+    asleep = Dataset.from_tensors(value)
+    variant = tf.raw_ops.SleepDataset(
+        input_dataset=asleep._variant_tensor,
+        sleep_microseconds=int(1000 * milliseconds),
+        **asleep._flat_structure,
+    )
+    return tf.data.experimental.from_variant(variant, asleep.element_spec).get_single_element()
+
+
+def costly_identity(value):
+    """Returns `value` at once, by way of an op that the planner takes to be costly."""
+    return value + tf.cast(tf.tanh(tf.cast(value, tf.float32)) > 2, value.dtype)
 
 
 class GatedSave:

@@ -286,7 +286,9 @@ def test_a_saved_model_goes_on_in_a_process_that_has_only_the_ops(hundred, proce
         a, b = (ints(trainer.step()["batch"]) for _ in range(2))
         expected += [a, b, b, a, b]
     code = """
-        import json, sys, tensorflow as tf
+        import json, os, sys, tensorflow as tf
+        # On one core, too: a checkpoint does not depend on the core count.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         tf.load_op_library(sys.argv[1])
         seen = []
         for folder in sys.argv[2:]:
@@ -302,14 +304,8 @@ def test_a_saved_model_goes_on_in_a_process_that_has_only_the_ops(hundred, proce
                 seen += [session.run(name), session.run(name)]
         print(json.dumps([batch.tolist() for batch in seen]))
         """
-    # On one core, too: a checkpoint does not depend on the core count.
     output = processes.run(
-        code,
-        tfsnap.op_library_path(),
-        tmp_path / "0",
-        tmp_path / "1",
-        header="",
-        prefix=["taskset", "-c", "0"],
+        code, tfsnap.op_library_path(), tmp_path / "0", tmp_path / "1", header=""
     )
     assert json.loads(output) == expected
 

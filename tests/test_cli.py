@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from support import Dataset, GatedSave, chunk_files, flip_bit, wait_until
-from tfsnap import _cli
+from tfsnap._cli import main
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def run(capsys):
     def run(*arguments):
         handler = signal.getsignal(signal.SIGTERM)
         try:
-            status = _cli._run(_cli._parse(["tfsnap", *map(str, arguments)]))
+            status = main._run(main._parse(["tfsnap", *map(str, arguments)]))
         except SystemExit as usage:
             status = usage.code
         signal.signal(signal.SIGTERM, handler)
@@ -75,7 +75,7 @@ def test_watch_follows_a_save_to_its_end(run, tmp_path):
     with GatedSave(tmp_path / "s", stop=2, total=5) as save:
         threading.Timer(1.5, save.finish).start()
         status, output = run("inspect", "--watch", save.path)
-    assert status == 0 and "100% 5 elements" in output and "workers" in output
+    assert status == 0 and "100%" in output and " 5 elements" in output and "workers" in output
 
 
 def test_head_escapes_what_could_drive_a_terminal(run, save):

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
-from support import ROOT, Dataset, busy, ints, stock_load, wait_until
+from support import ROOT, Dataset, ints, slowly, stock_load, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -19,7 +19,7 @@ HEADER = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "tests")!r})
 import tensorflow as tf, tfsnap
-from support import Dataset, busy
+from support import Dataset, slowly
 """
 
 
@@ -62,7 +62,7 @@ def test_a_save_outlives_its_workers_and_its_dispatcher(processes, tmp_path):
     processes.ready(second)
     follower = Follower(path)
     # Each part has several chunks, so a retry goes on from the middle of one.
-    job = tfsnap.distributed_save(Dataset.range(4000).map(lambda n: busy(n, 120)), path, address)
+    job = tfsnap.distributed_save(Dataset.range(1600).map(lambda n: slowly(n, 25)), path, address)
 
     more_chunks(path, rng)
     first.kill()
@@ -82,11 +82,11 @@ def test_a_save_outlives_its_workers_and_its_dispatcher(processes, tmp_path):
     more_chunks(path, rng)
     replacement.kill()
     job.wait(240)
-    follower.check(4000)
+    follower.check(1600)
 
 
 SAVE = """
-dataset = Dataset.range(2500).map(lambda n: busy(n, 60))
+dataset = Dataset.range(800).map(lambda n: slowly(n, 15))
 job = tfsnap.distributed_save(dataset, sys.argv[1], resume=True)
 """
 
@@ -102,7 +102,7 @@ def test_a_killed_caller_is_resumed_by_its_script_and_by_the_command(processes, 
     command = processes.start("-m", "tfsnap", "resume", path)
     processes.finish(command)
     assert "running the pipeline stored in" in command.log.read_text()
-    follower.check(2500)
+    follower.check(800)
     assert not (path / "tfsnap/staging").exists()
 
 
@@ -119,12 +119,12 @@ def test_a_paused_caller_is_fenced_off_when_it_wakes(processes, tmp_path):
     processes.finish(paused, status=1)
     assert "another has taken it over" in paused.log.read_text()
     processes.finish(successor)
-    follower.check(2500)
+    follower.check(800)
 
 
 def test_a_detached_save_outlives_its_caller(processes, cluster, tmp_path):
     code = """
-        dataset = Dataset.range(300).map(busy)
+        dataset = Dataset.range(300).map(slowly)
         tfsnap.distributed_save(dataset, sys.argv[1], sys.argv[2], detach=True)
         import os
         os.kill(os.getpid(), 9)
@@ -136,7 +136,7 @@ def test_a_detached_save_outlives_its_caller(processes, cluster, tmp_path):
 def test_a_detached_job_can_be_cancelled_and_waited_for(tmp_path):
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1]), 0)
     dataset = Dataset.range(1000).map(
-        lambda n: busy(n) * tf.cast(table.lookup(tf.constant("a")), tf.int64)
+        lambda n: slowly(n) * tf.cast(table.lookup(tf.constant("a")), tf.int64)
     )
     for started in (False, True):
         job = tfsnap.distributed_save(dataset, tmp_path / "s", detach=True, resume=True)
@@ -219,9 +219,11 @@ def test_a_full_disk_costs_neither_a_save_nor_earlier_appends(processes, tmp_pat
 
 def test_a_local_cluster_finishes_its_saves_and_leaves_no_process(processes, tmp_path):
     code = """
+        import os, fork_server
+        del os.environ[fork_server.VARIABLE]  # This worker starts as a user's does.
         cluster = tfsnap.LocalCluster(1)
         print(cluster._workers[0].pid)
-        tfsnap.distributed_save(Dataset.range(300).map(busy), sys.argv[1], cluster.address)
+        tfsnap.distributed_save(Dataset.range(300).map(slowly), sys.argv[1], cluster.address)
         """
     worker = int(processes.run(code, tmp_path / "s", header=HEADER))
     assert not (ROOT / f"/proc/{worker}").exists()

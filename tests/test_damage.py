@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfsnap
 from support import Dataset, GatedSave, chunk_files, flip_bit, rows, wait_until
-from tfsnap import _inspect
+from tfsnap._cli import inspection
 
 
 def source(start=0):
@@ -60,7 +60,7 @@ DAMAGE = {
 def test_a_damaged_file_is_named(name, damage, path, originals):
     DAMAGE[damage](path / name, path, originals)
     assert_reported(path, path / name)
-    assert str(path / name) in "".join(_inspect.verify(str(path), progress=False))
+    assert str(path / name) in "".join(inspection.verify(str(path), progress=False))
 
 
 @pytest.mark.parametrize("damage", ["missing", "empty", "cut short", "last bit"])

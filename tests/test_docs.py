@@ -1,7 +1,6 @@
 """Every example in the docs and the docstrings runs."""
 
 import doctest
-import inspect
 import re
 
 import numpy as np
@@ -36,9 +35,8 @@ def test_a_page(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [*tfsnap.__all__, "keras.BackupAndRestore"])
 def test_a_public_name_is_in_the_reference_and_its_examples_run(name, save, tmp_path):
-    assert f"`{name}" in (ROOT / "docs/api.md").read_text()
+    assert re.search(rf"`{re.escape(name)}[(`]", (ROOT / "docs/api.md").read_text())
     public = tfsnap.keras.BackupAndRestore if "." in name else getattr(tfsnap, name)
-    assert inspect.getdoc(public)
     sequences = Dataset.from_tensor_slices(tf.ragged.constant([[1, 2, 3], [4, 5], [6]]))
     names = {
         "tf": tf,
@@ -46,9 +44,10 @@ def test_a_public_name_is_in_the_reference_and_its_examples_run(name, save, tmp_
         "tfsnap": tfsnap,
         "folder": tmp_path,
         "numbers": save(Dataset.range(10)),
+        "sequences": save(sequences),
     }
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(
-        public, name, globs=names | {"sequences": save(sequences)}
-    ):
-        assert runner.run(test).failed == 0
+    runner = doctest.DocTestRunner(verbose=False)
+    for test in doctest.DocTestFinder().find(public, name, globs=names):
+        runner.run(test)
+    assert ">>>" in public.__doc__, "Each public name has an example of its own."
+    assert runner.tries >= public.__doc__.count(">>>") and runner.failures == 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import fork_server
 from support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -12,7 +13,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def example(processes):
-    return lambda name, *flags: processes.finish(processes.start(ROOT / "examples" / name, *flags))
+    return lambda name, *flags, **options: processes.finish(
+        processes.start(ROOT / "examples" / name, *flags, **options)
+    )
 
 
 def test_training_while_saving(example):
@@ -34,4 +37,6 @@ def test_a_killed_host_resumes_on_three(example):
 
 
 def test_a_mixture_on_jax(example):
-    assert "saw the same tokens" in example("mixture_jax.py")
+    # Importing TensorFlow fixes Keras's backend, so this takes a server of its own.
+    with fork_server.running(KERAS_BACKEND="jax") as environment:
+        assert "saw the same tokens" in example("mixture_jax.py", env=environment)

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
-from support import Dataset, GatedSave, busy, ints, wait_until
+from support import Dataset, GatedSave, ints, slowly, wait_until
 
 SCALAR = tf.TensorSpec([], tf.int64)
 
@@ -34,7 +34,7 @@ def test_a_follower_from_before_the_save_gets_the_final_order(address, tmp_path)
         target=lambda: seen.extend(ints(tfsnap.load(tmp_path / "s", wait=True, timeout=60)))
     )
     follower.start()
-    uneven = Dataset.range(300).filter(lambda n: n % 100 > 20).map(busy)
+    uneven = Dataset.range(300).filter(lambda n: n % 100 > 20).map(slowly)
     tfsnap.distributed_save(uneven, tmp_path / "s", address).wait(120)
     follower.join()
     assert seen == [n for n in range(300) if n % 100 > 20]

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfsnap
 from support import ROOT
-from tfsnap import _build
+from tfsnap._native import build
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +25,7 @@ def environment(tmp_path):
         tmp_path / "site/tfsnap",
         ignore=shutil.ignore_patterns("*.so"),
     )
-    for source in _build.source_files(ROOT):
+    for source in build.source_files(ROOT):
         (package / "_sources" / source.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, package / "_sources" / source.relative_to(ROOT))
     (package / "_tfsnap_ops.so").write_text("not a library")

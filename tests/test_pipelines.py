@@ -8,14 +8,14 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
-from support import Dataset, busy, ints, parts_of, rows
+from support import Dataset, costly_identity, ints, parts_of, rows
 
 AUTOTUNE = tf.data.AUTOTUNE
 R = Dataset.range
 
 
 def costly(*values):
-    return tf.nest.map_structure(lambda v: busy(v, 1), values)
+    return tf.nest.map_structure(costly_identity, values)
 
 
 def pairs(n):
@@ -36,7 +36,7 @@ def files(tmp_path_factory):
 
 
 def parse(text):
-    return busy(tf.strings.to_number(text, tf.int64), 1)
+    return costly_identity(tf.strings.to_number(text, tf.int64))
 
 
 def lookup():
@@ -216,7 +216,7 @@ def test_a_dataset_that_is_used_twice_stays_one_dataset(address, save, hundred):
         return ints(tfsnap.load(save(dataset, address)))
 
     fixed = R(20).shuffle(20, reshuffle_each_iteration=False)
-    assert sorted(saved(halves(fixed).map(lambda n: busy(n, 1)))) == list(range(20))
+    assert sorted(saved(halves(fixed).map(costly_identity))) == list(range(20))
     assert all(a == -b for a, b in saved(Dataset.zip(fixed, fixed.map(tf.negative))))
     drawn = R(5).map(lambda _: tf.random.uniform([], 0, 10**9, tf.int32)).cache()
     twice = saved(drawn.concatenate(drawn))
@@ -267,7 +267,7 @@ def test_a_file_cache_is_used_if_it_is_there_and_is_not_made(address, save, tmp_
 def test_stock_snapshots_are_sources(address, save, tmp_path):
     R(40).save(str(tmp_path / "stock"))
     for source in (Dataset.load(str(tmp_path / "stock")), R(40).snapshot(str(tmp_path / "cached"))):
-        assert ints(tfsnap.load(save(source.map(lambda n: busy(n, 1)), address))) == list(range(40))
+        assert ints(tfsnap.load(save(source.map(costly_identity), address))) == list(range(40))
 
 
 def test_a_large_source_reaches_the_workers(cluster, save):
@@ -294,7 +294,7 @@ def test_a_wrong_cardinality_fails_as_it_does_in_stock(save):
 
 STEPS = [
     lambda d, k: d.map(lambda n: n * 3 % 1009 + k),
-    lambda d, k: d.map(lambda n: busy(n, 1), k),
+    lambda d, k: d.map(costly_identity, k),
     lambda d, k: d.filter(lambda n: n % (k + 1) > 0),
     lambda d, k: d.flat_map(lambda n: R(n, n + n % 3)),
     lambda d, k: d.interleave(pairs, k),

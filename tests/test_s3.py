@@ -9,7 +9,7 @@ import tensorflow as tf
 import tfsnap
 from s3_server import S3Server
 from support import Dataset, GatedSave, ints, wait_until
-from tfsnap import _files, _s3
+from tfsnap._fs import files, s3
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def server():
     with S3Server() as running, pytest.MonkeyPatch.context() as patch:
         for name, value in running.environment.items():
             patch.setenv(name, value)
-        _s3._client.cache_clear()
+        s3._client.cache_clear()
         yield running
 
 
@@ -67,7 +67,7 @@ def test_shuffles_and_checkpoints_survive_transient_faults(server, path):
 def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, path, monkeypatch):
     tfsnap.distributed_save(Dataset.from_tensors(7), path).wait(120)
     iterator = iter(tfsnap.load(path))
-    monkeypatch.setattr(_s3, "_PATIENCE_S", 0)
+    monkeypatch.setattr(s3, "_PATIENCE_S", 0)
     server.faults.append("short")
     with pytest.raises(tf.errors.UnavailableError, match="chunk_0_0_1"):
         next(iterator)
@@ -75,15 +75,15 @@ def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, pat
 
 
 def test_a_listing_has_all_its_pages_and_a_creation_is_conditional(server, path, monkeypatch):
-    pages = _s3._pages
+    pages = s3._pages
     monkeypatch.setattr(
-        _s3, "_pages", lambda path, **options: pages(path, **{"MaxKeys": 2} | options)
+        s3, "_pages", lambda path, **options: pages(path, **{"MaxKeys": 2} | options)
     )
     names = [f"{n}" for n in range(5)]
-    assert all(_files.create(f"{_files.as_path(path)}/{name}", b"first") for name in names)
-    assert not _files.create(f"{path}/0", b"second")
-    assert sorted(_files.names_in(path)) == names
-    _files.remove_folder(path)
+    assert all(files.create(f"{files.as_path(path)}/{name}", b"first") for name in names)
+    assert not files.create(f"{path}/0", b"second")
+    assert sorted(files.names_in(path)) == names
+    files.remove_folder(path)
     assert not keys(server, path)
 
 
@@ -97,32 +97,32 @@ def test_a_save_outlasts_an_outage(server, path, monkeypatch):
 
 def test_a_slow_call_is_retried_too(server, path, monkeypatch):
     faults = iter([True])
-    monkeypatch.setattr(_s3, "_PATIENCE_S", 0.2)
+    monkeypatch.setattr(s3, "_PATIENCE_S", 0.2)
     monkeypatch.setattr(server, "delay", 0.3)
     monkeypatch.setattr(server, "is_down", lambda _: next(faults, False))
-    assert _files.create(_files.as_path(path), b"slow")
+    assert files.create(files.as_path(path), b"slow")
 
 
 def test_a_resume_does_not_take_an_outage_for_lost_chunks(server, path, monkeypatch):
     with GatedSave(path, stop=3, total=9) as save:
         wait_until(lambda: save.job.progress().elements)
-    monkeypatch.setattr(_s3, "_PATIENCE_S", 0)
+    monkeypatch.setattr(s3, "_PATIENCE_S", 0)
     monkeypatch.setattr(server, "is_down", lambda request: "/chunks/" in request)
     with pytest.raises(tf.errors.UnavailableError):
         GatedSave(path, stop=3, total=9, resume=True)
 
 
 def test_a_file_that_is_not_closed_keeps_its_bytes(server, path):
-    tf.io.gfile.GFile(_files.as_path(path), "w").write("kept")
-    assert _files.read(path) == b"kept"
+    tf.io.gfile.GFile(files.as_path(path), "w").write("kept")
+    assert files.read(path) == b"kept"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_has_connections_of_its_own(server):
-    client = _s3._client()
+    client = s3._client()
     if (child := os.fork()) == 0:
-        os._exit(_s3._client.cache_info().currsize)
-    assert os.waitpid(child, 0)[1] == 0 and _s3._client() is client
+        os._exit(s3._client.cache_info().currsize)
+    assert os.waitpid(child, 0)[1] == 0 and s3._client() is client
 
 
 @pytest.mark.parametrize("wrong", ["s3://", "s3:///key", "s3://absent/key", "s3://no spaces/key"])
@@ -149,10 +149,14 @@ def test_a_cluster_saves_there_and_a_script_ends_cleanly(server, path, processes
     assert sum(float(tf.reduce_sum(row)) for row in tfsnap.load(path)) == 600_000
 
 
-def test_importing_the_s3_module_registers_the_scheme():
-    import tfsnap.s3  # noqa: F401
-
-    assert "s3" in tf.io.gfile.get_registered_schemes()
+def test_importing_the_s3_module_registers_the_scheme(processes):
+    # In a new process, since any save in this one has registered it already.
+    code = """
+        print("s3" in tf.io.gfile.get_registered_schemes())
+        import tfsnap.s3
+        print("s3" in tf.io.gfile.get_registered_schemes())
+        """
+    assert processes.run(code).split() == ["False", "True"]
 
 
 def test_a_scheme_with_no_file_system_names_the_extra():

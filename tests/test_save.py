@@ -3,6 +3,7 @@
 import errno
 import gc
 import os
+import re
 import socket
 import threading
 from pathlib import Path
@@ -15,15 +16,16 @@ import tfsnap
 from support import (
     Dataset,
     GatedSave,
-    busy,
     chunk_files,
     contents,
     ints,
     rows,
+    slowly,
     stock_load,
     wait_until,
 )
-from tfsnap import _files, _service
+from tfsnap._fs import files as fs_files
+from tfsnap._write import service
 
 
 def test_a_used_path_is_refused_with_nothing_changed(save, tmp_path):
@@ -71,7 +73,7 @@ def slow(count=1500, offset=0):
     table = tf.lookup.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(np.arange(50), np.arange(50)), -1
     )
-    return Dataset.range(count).shuffle(99).map(lambda n: busy(n) + offset + 0 * table.lookup(n))
+    return Dataset.range(count).shuffle(99).map(lambda n: slowly(n) + offset + 0 * table.lookup(n))
 
 
 def interrupted(dataset, path, address=None):
@@ -123,7 +125,7 @@ def test_resume_refuses_a_snapshot_that_has_lost_a_chunk(tmp_path):
 
 def test_a_part_with_random_filtering_goes_on_exactly(tmp_path):
     def dataset():
-        coin = Dataset.range(2500).map(busy, 2).filter(lambda _: tf.random.uniform([]) < 0.5)
+        coin = Dataset.range(500).map(slowly, 2).filter(lambda _: tf.random.uniform([]) < 0.5)
         return coin.enumerate()
 
     path = interrupted(dataset(), tmp_path / "s")
@@ -161,7 +163,7 @@ def test_a_bad_file_is_named_and_repairing_it_resumes(count, address, tmp_path):
     def attempt():
         lines = tf.data.TextLineDataset(list(map(str, files)))
         dataset = lines.map(
-            lambda text: busy(tf.strings.to_number(text, tf.int64), 200), 2
+            lambda text: slowly(tf.strings.to_number(text, tf.int64), 20), 2
         ).prefetch(2)
         tfsnap.distributed_save(dataset, tmp_path / "s", address, resume=True).wait(120)
 
@@ -214,7 +216,7 @@ def test_addresses(cluster, save, tmp_path, monkeypatch):
     for wrong in ("", "localhost", "http://localhost:1", "localhost:99999"):
         with pytest.raises(ValueError, match="host:port"):
             tfsnap.distributed_save(Dataset.range(9), tmp_path / "s", wrong)
-    monkeypatch.setattr(_service, "REACH_S", 0.5)
+    monkeypatch.setattr(service, "REACH_S", 0.5)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(tf.errors.UnavailableError, match="tfsnap dispatcher"):
@@ -243,7 +245,7 @@ def test_threads_open_no_port_and_show_progress(tmp_path, capsys):
         assert {name for name in descriptors() if "socket" in name} <= before
         save.finish()
         save.job.wait(progress=True)
-    assert "100% 4 elements" in capsys.readouterr().err
+    assert re.search(r"100%.* 4 elements", capsys.readouterr().err)
 
 
 def test_hundreds_of_saves_and_loads_leak_nothing(tmp_path):
@@ -268,8 +270,8 @@ def test_hundreds_of_saves_and_loads_leak_nothing(tmp_path):
 
 def test_no_staged_name_begins_with_another(save, monkeypatch):
     """tensorflow-io's rename moves every object that has the name as a prefix."""
-    moved, move = [], _files.move
-    monkeypatch.setattr(_files, "move", lambda *paths: (moved.append(paths[0]), move(*paths)))
+    moved, move = [], fs_files.move
+    monkeypatch.setattr(fs_files, "move", lambda *paths: (moved.append(paths[0]), move(*paths)))
     save(Dataset.range(40))
     assert len(moved) > 64
     assert not [(a, b) for a in moved for b in moved if a != b and b.startswith(a)]

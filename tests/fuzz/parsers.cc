@@ -19,7 +19,7 @@
 #include "kernels/format/stock_stream.h"
 #include "kernels/format/tensor_wire.h"
 #include "kernels/format/view_state.h"
-#include "kernels/read/fixed_layout.h"
+#include "kernels/read/decode/fixed_layout.h"
 
 namespace tfsnap {
 namespace {

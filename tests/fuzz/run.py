@@ -17,9 +17,9 @@ TARGETS = ("records", "blocks", "tensors", "manifests", "checkpoints", "frames",
 SOURCES = (
     *sorted(ROOT.glob("kernels/format/*.cc")),
     "kernels/common/buffer_pool.cc",
-    "kernels/read/column.cc",
-    "kernels/read/fixed_layout.cc",
-    "kernels/read/stack_ragged.cc",
+    "kernels/read/decode/column.cc",
+    "kernels/read/decode/fixed_layout.cc",
+    "kernels/read/decode/stack_ragged.cc",
     "tests/fuzz/parsers.cc",
 )
 
