@@ -73,13 +73,20 @@ class Forked:
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
 
-    def communicate(self, timeout=None):
-        """Only for output that fits in a pipe."""
+    def communicate(self, input=None, timeout=None):
+        """Only for no input, and output that fits in a pipe."""
+        assert input is None
         if self.stdin:
             self.stdin.close()
         self.wait(timeout)
-        with self.stdout:
-            return self.stdout.read(), None
+        with self.stdout or contextlib.nullcontext():
+            return self.stdout and self.stdout.read(), None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.wait()
 
     def send_signal(self, number):
         if self.poll() is None:
