@@ -109,6 +109,7 @@ REGISTER_OP("TfsnapEpochEndDataset")
 // job: comes back in each receipt.
 // tasks: a row for each part; see kernels/write/receipts.h.
 // nodes: the output, the source and the file list; see part_runner.h.
+// folder: if set, a writer whose working folder is another fails.
 // threads: the least and the most threads; between them, one for each core.
 REGISTER_OP("TfsnapWriteDataset")
     .Input("graph: string")
@@ -122,6 +123,7 @@ REGISTER_OP("TfsnapWriteDataset")
     .Attr("Tlist: list(type) >= 0")
     .Attr("compression: string")
     .Attr("reseed: bool")
+    .Attr("folder: string = ''")
     .Attr("output_types: list(type) >= 1")
     .Attr("output_shapes: list(shape) >= 1")
     .SetDoNotOptimize()
@@ -143,6 +145,48 @@ REGISTER_OP("TfsnapDatasetFromGraph")
     .Input("captured: Tcaptured")
     .Output("dataset: variant")
     .Attr("Tcaptured: list(type) >= 0")
+    .SetDoNotOptimize()
+    .SetShapeFn(ScalarShape);
+
+// The names of the types that a variant tensor holds, each once.
+REGISTER_OP("TfsnapVariantTypes")
+    .Input("variants: variant")
+    .Output("types: string")
+    .SetShapeFn(UnknownShape);
+
+// Starts each relative path in `folder`.
+REGISTER_OP("TfsnapResolvePaths")
+    .Input("paths: string")
+    .Output("output: string")
+    .Attr("folder: string")
+    .SetShapeFn(tensorflow::shape_inference::UnchangedShape);
+
+// What MatchingFiles gives in a process whose working folder is `folder`.
+REGISTER_OP("TfsnapMatchingFiles")
+    .Input("pattern: string")
+    .Output("filenames: string")
+    .Attr("folder: string")
+    .SetIsStateful()
+    .SetShapeFn([](tensorflow::shape_inference::InferenceContext* c) {
+      c->set_output(0, c->Vector(c->UnknownDim()));
+      return absl::OkStatus();
+    });
+
+// Seconds since 1970, for logs. Unlike Timestamp, it runs under op determinism.
+REGISTER_OP("TfsnapTime")
+    .Output("seconds: double")
+    .SetIsStateful()
+    .SetShapeFn(ScalarShape);
+
+// Gives its input back. kernels/read/tf/batch_size_mark.h says why it exists,
+// and why its name lacks the prefix. It is in no stored graph.
+REGISTER_OP("BatchDatasetV1001")
+    .Input("input_dataset: variant")
+    .Input("batch_size: int64")
+    .Input("drop_remainder: bool")
+    .Output("handle: variant")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
     .SetDoNotOptimize()
     .SetShapeFn(ScalarShape);
 

@@ -1,6 +1,9 @@
 // A dataset to a graph that Python can edit, and back. Unlike stock's pair of
 // ops, these leave tensors and resources outside the graph, as placeholders: a
 // pipeline of any size passes through without a copy.
+#include <set>
+
+#include "kernels/common/function_kernel.h"
 #include "kernels/common/graph_instance.h"
 #include "tensorflow/core/graph/graph_def_builder.h"
 
@@ -76,6 +79,18 @@ class DatasetFromGraphOp : public tensorflow::OpKernel {
   }
 };
 
+absl::Status VariantTypes(OpKernelContext* ctx) {
+  std::set<std::string> names;
+  const auto variants = ctx->input(0).unaligned_flat<tensorflow::Variant>();
+  for (int64_t i = 0; i < variants.size(); ++i) {
+    names.insert(variants(i).TypeName());
+  }
+  return SetStringsOutput(ctx, {names.begin(), names.end()});
+}
+
+REGISTER_KERNEL_BUILDER(
+    Name("TfsnapVariantTypes").Device(tensorflow::DEVICE_CPU),
+    FunctionKernel<VariantTypes>);
 REGISTER_KERNEL_BUILDER(
     Name("TfsnapDatasetToGraph").Device(tensorflow::DEVICE_CPU),
     DatasetToGraphOp);

@@ -169,6 +169,15 @@ inline std::vector<std::string> Strings(const Tensor& tensor) {
   return {flat.data(), flat.data() + flat.size()};
 }
 
+inline absl::Status SetStringsOutput(OpKernelContext* ctx,
+                                     const std::vector<std::string>& strings) {
+  Tensor* out;
+  TFSNAP_TRY(
+      ctx->allocate_output(0, {static_cast<int64_t>(strings.size())}, &out));
+  std::copy(strings.begin(), strings.end(), out->flat<tstring>().data());
+  return absl::OkStatus();
+}
+
 inline absl::StatusOr<std::string> ScalarString(const Tensor& tensor,
                                                 std::string_view name) {
   if (tensor.dims() != 0) return InvalidArgument(name, " must be a scalar.");

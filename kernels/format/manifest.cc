@@ -13,8 +13,13 @@ absl::StatusOr<Header> ReadHeader(ByteReader* in) {
   header.identity = in->Bytes(16);
   header.compression = in->Fixed<Compression>();
   header.components = in->Fixed<uint32_t>();
-  if (!in->ok() || header.compression > Compression::kZlib ||
-      header.components == 0 || header.components > kMaxComponents) {
+  if (in->ok() && header.compression > Compression::kZlib) {
+    return absl::UnimplementedError(absl::StrCat(
+        "it has compression number ", static_cast<uint32_t>(header.compression),
+        ", so it is from a later release"));
+  }
+  if (!in->ok() || header.components == 0 ||
+      header.components > kMaxComponents) {
     return DataLoss("its header is malformed");
   }
   return header;

@@ -37,6 +37,8 @@ class ShuffleOrder {
 
   Pick At(int64_t epoch, int64_t position);
   bool windowed() const { return windows_ > 1; }
+  // For a given count and seed, the order depends on nothing else.
+  int64_t windows() const { return windows_; }
 
  private:
   struct Run {

@@ -22,7 +22,7 @@ Reader::Reader(View view, ReadOptions options)
     : options_(std::move(options)),
       by_rows_(view.by_rows),
       view_(std::move(view)),
-      cursor_(&view_),
+      cursor_(&view_, options_.row_size),
       decoder_(options_.columns, by_rows_ ? 0 : view_.batch_levels,
                view_.with_index, view_.remote(), IndexBlocks(view_)) {}
 

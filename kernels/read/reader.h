@@ -16,6 +16,7 @@ namespace tfsnap {
 
 struct ReadOptions {
   std::vector<ColumnSpec> columns;
+  RowSize row_size;
   std::vector<tensorflow::Tensor> empty_batch;  // For a share with no rows.
   absl::Duration timeout;
   int threads;

@@ -1,10 +1,12 @@
 #include "kernels/write/part_runner.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/escaping.h"
 #include "kernels/format/random.h"
 #include "kernels/write/callback_dataset.h"
+#include "tensorflow/core/platform/host_info.h"
 
 namespace tfsnap {
 namespace {
@@ -144,7 +146,22 @@ absl::Status PartRunner::NextInRange(std::vector<Tensor>* element, bool* end) {
   return absl::OkStatus();
 }
 
+absl::Status PartRunner::CheckFolder() const {
+  if (pipeline_->folder.empty()) return absl::OkStatus();
+  std::error_code deleted;
+  const std::string current = std::filesystem::current_path(deleted);
+  if (current == pipeline_->folder) return absl::OkStatus();
+  return FailedPrecondition(
+      "The save was started in the folder ", pipeline_->folder,
+      ", and the process that runs it on ", tensorflow::port::Hostname(),
+      " is in ", deleted ? "a deleted folder" : current,
+      ". The pipeline has a step that tfsnap cannot see into, such as Python "
+      "code, so a relative path in it could mean another file there. Do not "
+      "change folders during this save, and start any workers in that folder.");
+}
+
 absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
+  TFSNAP_TRY(CheckFolder());
   if (!pipeline_->source.empty()) {
     range_end_ = task.end;
     TFSNAP_TRY(Explain(Seek(task.begin)));
@@ -155,7 +172,10 @@ absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
   TFSNAP_ASSIGN(auto iterator, Iterate(output_, output_ctx_.get()));
   std::vector<Tensor> element;
   for (bool end = false;; element.clear()) {
-    TFSNAP_TRY(Explain(iterator->GetNext(output_ctx_.get(), &element, &end)));
+    const absl::Status status =
+        iterator->GetNext(output_ctx_.get(), &element, &end);
+    TFSNAP_TRY(CheckFolder());  // First, since it may be the cause of an error.
+    TFSNAP_TRY(Explain(status));
     if (Cancelled()) return absl::CancelledError("The writer has stopped.");
     if (end) return attempt->Finish(source_ended_);
     TFSNAP_TRY(attempt->Add(element));

@@ -18,6 +18,7 @@ struct Pipeline {
   std::string output;
   std::string source;   // Where it is cut; empty if it runs as one part.
   std::string files;    // The list of files that it reads, if any, for errors.
+  std::string folder;   // The working folder that it needs, if it needs one.
   bool reseed = false;  // Whether its functions have random ops.
 };
 
@@ -36,6 +37,7 @@ class PartRunner {
   absl::StatusOr<Feeds> FeedsWatchingFiles(GraphInstance* instance);
   absl::Status Seek(int64_t position);
   absl::Status NextInRange(std::vector<Tensor>* element, bool* end);
+  absl::Status CheckFolder() const;
   absl::Status Explain(const absl::Status& error);
   bool Cancelled() const { return params_.cancellation_manager->IsCancelled(); }
 

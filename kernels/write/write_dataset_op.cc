@@ -46,6 +46,7 @@ class WriteDataset : public SerializableDataset {
   explicit WriteDataset(OpKernelContext* ctx)
       : SerializableDataset(ctx, kCaptured) {
     tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "reseed", &reseed_);
+    tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "folder", &folder_);
     tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "compression", &codec_);
   }
 
@@ -173,6 +174,7 @@ class WriteDataset : public SerializableDataset {
     pipeline.source = nodes[1];
     pipeline.files = nodes[2];
     pipeline.reseed = reseed_;
+    pipeline.folder = folder_;
     const std::vector<Tensor> captured = list_input();
     size_t next = 0;
     for (const auto& node : pipeline.graph.node()) {
@@ -187,7 +189,7 @@ class WriteDataset : public SerializableDataset {
     return pipeline;
   }
 
-  std::string staging_, codec_;
+  std::string staging_, codec_, folder_;
   Compression compression_;
   bool reseed_ = false;
 };

@@ -1,5 +1,6 @@
 """Keras callbacks."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,32 @@ from tfsnap._fs import files
 from tfsnap._train.distribute import distribute
 
 __all__ = ["BackupAndRestore"]
+
+# Which one a step raises depends on the version of Keras.
+_END_OF_DATA = (StopIteration, tf.errors.OutOfRangeError)
+
+
+def _fit_identity(model: keras.Model) -> tuple[object, object]:
+    """Objects that each call of `fit` replaces."""
+    history = getattr(model, "history", None)
+    return history, getattr(history, "params", None)
+
+
+class _FirstEpoch(int):
+    """An epoch for `fit` to start at, which is false for any other `fit` than the one it is for.
+
+    `fit` takes `model._initial_epoch or initial_epoch`, and nothing clears that if `fit` raises.
+    """
+
+    applies: Callable[[], bool]
+
+    def __new__(cls, epoch: int, applies: Callable[[], bool]) -> "_FirstEpoch":
+        self = super().__new__(cls, epoch)
+        self.applies = applies
+        return self
+
+    def __bool__(self) -> bool:
+        return self != 0 and self.applies()
 
 
 class BackupAndRestore(keras.callbacks.Callback):
@@ -61,10 +88,11 @@ class BackupAndRestore(keras.callbacks.Callback):
                 f"steps_per_epoch={steps} does not divide the dataset's {batches} batches, so "
                 "Keras would cut epochs short in a way that cannot be resumed. Repeat the dataset."
             )
-        # A `fit` that has raised has left its wrapper in place.
+        # A `fit` that has raised at just the wrong moment has left its stand-in there.
         self._train: Callable[[Any], Any] = getattr(
             model.train_function, "unwrapped", model.train_function
         )
+        self._fit = _fit_identity(model)
         self._distributed = distribute(model.distribute_strategy, self.dataset)
         self._iterator = iter(self._distributed)
         self._place = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # Epoch and step.
@@ -81,13 +109,22 @@ class BackupAndRestore(keras.callbacks.Callback):
                 f"{self._folder}/checkpoint could not be read. Try again, or delete the backup "
                 "to train from the start.",
             )
-        tf_private.set_first_keras_epoch(model, self._epoch or None)
+        tf_private.set_first_keras_epoch(model, _FirstEpoch(self._epoch, self._is_in_its_fit))
 
-        def train_function(unused: Any) -> Any:
-            return self._train_or_skip(unused.element_spec)
+    def _is_in_its_fit(self) -> bool:
+        return all(map(operator.is_, self._fit, _fit_identity(self.model)))
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        # Keras tells a callback nothing when `fit` raises. So the stand-in removes itself after
+        # one step, and does nothing for any other caller, whose data is not ours.
+        def train_function(iterator: Any) -> Any:
+            self.model.train_function = self._train
+            if self._is_in_its_fit() and hasattr(iterator, "element_spec"):
+                return self._train_or_skip(iterator.element_spec)
+            return self._train(iterator)
 
         train_function.unwrapped = self._train  # type: ignore[attr-defined]
-        model.train_function = train_function
+        self.model.train_function = train_function
 
     def _track(self) -> None:
         model = self.model
@@ -112,6 +149,7 @@ class BackupAndRestore(keras.callbacks.Callback):
             self._mid_epoch = [(variable, variable.numpy()) for variable in variables]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        tf_private.set_first_keras_epoch(self.model, None)
         self._epoch, self._step, self._saved = epoch, 0, self._done
 
     def _train_or_skip(self, keras_spec: Any) -> Any:
@@ -130,7 +168,7 @@ class BackupAndRestore(keras.callbacks.Callback):
             return self.model.get_metrics_result()
         try:
             return self._train(self._iterator)
-        except StopIteration:
+        except _END_OF_DATA:
             self._iterator = iter(self._distributed)
             if not self.params.get("steps"):
                 raise  # This is how Keras learns where an epoch of unknown length ends.
@@ -151,7 +189,6 @@ class BackupAndRestore(keras.callbacks.Callback):
         self._manager.save()
 
     def on_train_end(self, logs: Any = None) -> None:
-        self.model.train_function = self._train
         tf_private.set_first_keras_epoch(self.model, None)
         # The state file goes first: without it, what is left is no backup.
         names = [n for n in files.names_in(self._folder) if n.startswith(("checkpoint", "ckpt-"))]

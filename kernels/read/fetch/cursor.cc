@@ -27,7 +27,8 @@ int64_t CacheBytes(const View& view) {
 
 }  // namespace
 
-Cursor::Cursor(View* view) : view_(*view), reads_(CacheBytes(*view)) {}
+Cursor::Cursor(View* view, RowSize row)
+    : view_(*view), limit_(view, row), reads_(CacheBytes(*view)) {}
 
 void Cursor::Seek(int64_t epoch, Position position) {
   SeekItems(epoch, 0, kEndless);
@@ -135,9 +136,21 @@ int64_t Cursor::Skip(int64_t count) {
   return count;
 }
 
+absl::Status Cursor::CheckSize(const ItemRanges& batches, int64_t shift) const {
+  int64_t rows = 0;
+  for (const ItemRange& range : batches) {
+    // The batches of one element are of one size, or Expand refuses them.
+    const int64_t each =
+        static_cast<Batch*>(range.leaf)->Rows(range.first, shift);
+    rows = std::min(rows + Times(range.count, each), kEndless);
+  }
+  return limit_.Check(rows);
+}
+
 absl::StatusOr<ItemRanges> Cursor::Expand(ItemRanges items, int64_t shift,
                                           Dims* dims) {
   for (int level = 0; level < view_.batch_levels; ++level) {
+    TFSNAP_TRY(CheckSize(items, shift));
     ItemRanges below;
     int64_t rows = -1;
     for (const ItemRange& range : items) {
@@ -249,6 +262,7 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
 
 absl::StatusOr<PlannedElement> Cursor::Gather(const std::vector<int64_t>& items,
                                               const Dims& outer) {
+  TFSNAP_TRY(limit_.Check(items.size()));
   ItemRanges ranges;
   for (const int64_t item : items) {
     TFSNAP_TRY(view_.root->Map(0, item, 1, &ranges));

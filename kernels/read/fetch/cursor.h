@@ -7,6 +7,7 @@
 
 #include "kernels/format/tensor_wire.h"
 #include "kernels/format/view_state.h"
+#include "kernels/read/fetch/batch_limit.h"
 #include "kernels/read/fetch/read_planner.h"
 #include "kernels/read/view/view.h"
 
@@ -23,7 +24,7 @@ struct PlannedElement {
 // Not thread-safe.
 class Cursor {
  public:
-  explicit Cursor(View* view);
+  Cursor(View* view, RowSize row);
 
   void Seek(int64_t epoch, Position position);
   // Goes back to a position of the same pass.
@@ -55,6 +56,7 @@ class Cursor {
 
  private:
   bool Resolve();
+  absl::Status CheckSize(const ItemRanges& batches, int64_t shift) const;
   int64_t ShiftAt(int64_t item) const;
   int64_t ExamplesBefore(int64_t item) const;
   absl::StatusOr<ItemRanges> Expand(ItemRanges items, int64_t shift,
@@ -65,6 +67,7 @@ class Cursor {
                          PlannedElement* planned, int64_t* bytes);
 
   View& view_;
+  const BatchLimit limit_;
   ReadPlanner reads_;
   int64_t epoch_ = 0, item_ = 0, end_ = kEndless;
   // A position that cannot be turned into an item until more is written.

@@ -1,4 +1,5 @@
-// The ops that reach into a view other than by iterating over it.
+// The ops that reach into a view other than by iterating over it, and those
+// that a distributed iterator keeps its counts with.
 #include "kernels/common/function_kernel.h"
 #include "kernels/common/io_threads.h"
 #include "kernels/read/tf/read_dataset.h"
@@ -97,6 +98,13 @@ absl::Status Epoch(OpKernelContext* ctx) {
   return absl::OkStatus();
 }
 
+absl::Status Time(OpKernelContext* ctx) {
+  ctx->set_output(0, Tensor(ctx->env()->NowMicros() / 1e6));
+  return absl::OkStatus();
+}
+
+REGISTER_KERNEL_BUILDER(Name("TfsnapTime").Device(tensorflow::DEVICE_CPU),
+                        FunctionKernel<Time>);
 REGISTER_KERNEL_BUILDER(Name("TfsnapGather").Device(tensorflow::DEVICE_CPU),
                         FunctionKernel<Gather>);
 REGISTER_KERNEL_BUILDER(Name("TfsnapChunks").Device(tensorflow::DEVICE_CPU),

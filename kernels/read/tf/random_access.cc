@@ -5,7 +5,8 @@ namespace tfsnap {
 
 // What random access keeps from call to call.
 struct ReadDataset::Lookup {
-  explicit Lookup(View parsed) : view(std::move(parsed)), cursor(&view) {}
+  Lookup(View parsed, RowSize row)
+      : view(std::move(parsed)), cursor(&view, row) {}
 
   std::mutex mu;
   View view;
@@ -26,7 +27,7 @@ absl::Status ReadDataset::Gather(const Tensor& indices,
       return InvalidArgument("A host's share has no random access.");
     }
     for (SnapshotList* list : view.lists) list->NeedFinalOrder();
-    lookup_ = std::make_shared<Lookup>(std::move(view));
+    lookup_ = std::make_shared<Lookup>(std::move(view), row_size_);
   }
   view_lock.unlock();
   Lookup& lookup = *lookup_;

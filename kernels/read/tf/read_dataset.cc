@@ -1,5 +1,6 @@
 #include "kernels/read/tf/read_dataset.h"
 
+#include "kernels/read/tf/batch_size_mark.h"
 #include "tensorflow/core/platform/cpu_info.h"
 
 namespace tfsnap {
@@ -9,6 +10,23 @@ using tensorflow::data::kInfiniteCardinality;
 using tensorflow::data::kUnknownCardinality;
 
 constexpr int kMaxThreads = 8;
+
+RowSize SizeOfRow(const std::vector<ColumnSpec>& columns, int batch_rank) {
+  RowSize row;
+  for (const ColumnSpec& column : columns) {
+    const bool plain = tensorflow::DataTypeCanUseMemcpy(column.dtype);
+    int64_t bytes =
+        plain ? tensorflow::DataTypeSize(column.dtype) : sizeof(tstring);
+    row.exact &= plain && !column.shape.unknown_rank();
+    for (int d = batch_rank; d < column.shape.dims(); ++d) {
+      const int64_t size = column.shape.dim_size(d);
+      row.exact &= size >= 0;
+      bytes = Times(bytes, size < 0 ? 1 : size);
+    }
+    row.least_bytes = std::min(row.least_bytes + bytes, kEndless);
+  }
+  return row;
+}
 
 }  // namespace
 
@@ -60,8 +78,9 @@ class ReadDataset::Iterator
         std::clamp(std::min(ctx->runner_threadpool_size(),
                             tensorflow::port::MaxParallelism() - 1),
                    1, kMaxThreads);
-    reader_.emplace(std::move(view), ReadOptions{d.columns_, d.list_input(),
-                                                 d.timeout_, threads});
+    reader_.emplace(std::move(view),
+                    ReadOptions{d.columns_, d.row_size_, d.list_input(),
+                                d.timeout_, threads});
     state_.epoch = d.advance_epoch_at_end_ || ctx->is_restoring()
                        ? d.epochs_->load()
                        : (*d.epochs_)++;
@@ -139,10 +158,12 @@ class ReadDataset::Iterator
 
  private:
   absl::Status GoOnFrom(std::string_view text, RestorePolicy policy) {
-    TFSNAP_ASSIGN(const ViewState saved, ViewState::Parse(text));
+    TFSNAP_ASSIGN(ViewState saved, ViewState::Parse(text));
     absl::Status status;
     reader_->Reposition([&](View* view, Cursor* cursor) {
       status = RestoreState(saved, policy, view);
+      // Only a checkpoint has the rows of a half-read share, in its buffers.
+      if (policy != RestorePolicy::kExact) saved.position.row = 0;
       cursor->Seek(saved.epoch, saved.position);
     });
     TFSNAP_TRY(status);
@@ -190,6 +211,7 @@ absl::Status ReadDataset::Init() {
     columns_.push_back({output_dtypes()[i], output_shapes()[i],
                         static_cast<tensorflow::DataType>(splits_types_[i])});
   }
+  row_size_ = SizeOfRow(columns_, view_.by_rows ? 0 : view_.batch_levels);
   bool fits = !columns_.empty() && (view_.total_shares == 0 || view_.by_rows ||
                                     list_input().size() == outputs);
   for (const SnapshotList* list : view_.lists) {
@@ -225,6 +247,19 @@ std::unique_ptr<IteratorBase> ReadDataset::MakeIteratorInternal(
       Iterator::Params{this, prefix + "::TfsnapRead"});
 }
 
+absl::Status ReadDataset::AsGraphDefInternal(SerializationContext* ctx,
+                                             DatasetGraphDefBuilder* graph,
+                                             tensorflow::Node** output) const {
+  TFSNAP_TRY(SerializableDataset::AsGraphDefInternal(ctx, graph, output));
+  const Batch* batch = view_.last_batch;
+  if (!ctx->is_graph_rewrite() || !batch || view_.total_shares > 0 ||
+      view_.by_rows) {
+    return absl::OkStatus();
+  }
+  return AddBatchSizeMark(*this, batch->size(), batch->drop_remainder(), graph,
+                          output);
+}
+
 int64_t ReadDataset::CardinalityInternal(
     tensorflow::data::CardinalityOptions) const {
   std::lock_guard lock(view_mu_);
@@ -242,7 +277,7 @@ int64_t ReadDataset::CardinalityInternal(
       !RestoreState(*state, RestorePolicy::kBatchesAndWeights, &*view).ok()) {
     return kUnknownCardinality;
   }
-  Cursor cursor(&*view);
+  Cursor cursor(&*view, row_size_);
   cursor.Seek(state->epoch, state->position);
   return cursor.Left();
 }

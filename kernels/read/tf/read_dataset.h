@@ -48,6 +48,9 @@ class ReadDataset : public SerializableDataset {
  protected:
   std::unique_ptr<IteratorBase> MakeIteratorInternal(
       const std::string& prefix) const override;
+  absl::Status AsGraphDefInternal(SerializationContext* ctx,
+                                  DatasetGraphDefBuilder* graph,
+                                  tensorflow::Node** output) const override;
 
  private:
   class Iterator;
@@ -59,6 +62,7 @@ class ReadDataset : public SerializableDataset {
   std::vector<int> splits_types_;
   bool advance_epoch_at_end_ = false, strict_ = true;
   std::vector<ColumnSpec> columns_;
+  RowSize row_size_;
   absl::Duration timeout_;
   std::shared_ptr<EpochCounter> epochs_;
   // Holds the snapshots open and the buffers warm from iterator to iterator.

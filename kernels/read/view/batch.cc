@@ -32,6 +32,10 @@ int64_t Batch::Rows(int64_t n, int64_t shift) const {
 
 absl::StatusOr<int64_t> Batch::Expand(int64_t epoch, int64_t n, int64_t shift,
                                       ItemRanges* out) {
+  if (child().extent().count >= kEndless &&
+      Times(n + 1, size_) + shift >= kEndless) {
+    return TooFar();
+  }
   const int64_t count = Rows(n, shift);
   if (count > 0)
     TFSNAP_TRY(child().Map(epoch, Times(n, size_) + shift, count, out));

@@ -29,6 +29,7 @@ class Batch : public Node {
   void Reserve(int64_t shift) { reserve_ = shift; }
 
   int64_t size() const { return size_; }
+  bool drop_remainder() const { return drop_remainder_; }
   Extent child_extent() const { return child().extent(); }
 
  private:

@@ -137,6 +137,15 @@ absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
         "or from tfsnap.distribute, with only map and prefetch after the "
         "view.");
   }
+  const int64_t shares = std::max<int64_t>(view->total_shares, 1);
+  const int64_t rows =
+      view->by_rows ? (view->item_examples + shares - 1) / shares : 1;
+  if (position.share >= view->shares || position.row >= rows) {
+    return InvalidArgument("The iterator's state is at row ", position.row,
+                           " of share ", position.share,
+                           ", which is past the end of a batch. Of a state, "
+                           "change only \"examples\".");
+  }
   if (!view->plain_batch && position.examples % view->item_examples != 0) {
     return InvalidArgument("\"examples\" must be a multiple of ",
                            view->item_examples,

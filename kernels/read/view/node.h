@@ -18,6 +18,13 @@ inline int64_t Times(int64_t a, int64_t b) {
   return b != 0 && a > kEndless / b ? kEndless : a * b;
 }
 
+inline absl::Status TooFar() {
+  return InvalidArgument(
+      "The dataset is read at a position beyond 2^61, which is the limit. "
+      "Check "
+      "the arguments of skip, shard and batch.");
+}
+
 // How many items can be read now, and whether that is all of them.
 struct Extent {
   int64_t count = 0;

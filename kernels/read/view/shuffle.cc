@@ -1,9 +1,37 @@
 #include "kernels/read/view/shuffle.h"
 
+#include <map>
+#include <mutex>
+
 #include "kernels/format/random.h"
 #include "kernels/read/view/snapshot_list.h"
+#include "tensorflow/core/platform/logging.h"
 
 namespace tfsnap {
+namespace {
+
+// Stock's shuffle gives two datasets of one length the same order under one
+// seed, and people rely on that to keep features with their labels. Ours does
+// so only if both take the same number of windows.
+void WarnOfAnotherOrder(int64_t elements, uint64_t seed, int64_t windows) {
+  constexpr size_t kMostRemembered = 1 << 16;
+  constexpr int64_t kWarned = 0;
+  static auto& mu = *new std::mutex;
+  static auto& first = *new std::map<std::pair<int64_t, uint64_t>, int64_t>;
+  std::lock_guard lock(mu);
+  if (first.size() >= kMostRemembered) first.clear();
+  int64_t& known = first.try_emplace({elements, seed}, windows).first->second;
+  if (known == windows || std::exchange(known, kWarned) == kWarned) return;
+  LOG(WARNING)
+      << "tfsnap: two datasets of " << elements
+      << " elements are shuffled with the seed " << static_cast<int64_t>(seed)
+      << " into different orders, because global_shuffle's order also "
+         "depends on the size of the data. If their rows belong together, as "
+         "in a zip, they no longer match. Save them as one snapshot, and "
+         "shuffle that. If they are unrelated, give them different seeds.";
+}
+
+}  // namespace
 
 absl::Status Shuffle::Refresh() {
   TFSNAP_TRY(Node::Refresh());
@@ -34,6 +62,8 @@ absl::Status Shuffle::Map(int64_t epoch, int64_t begin, int64_t count,
     });
     TFSNAP_ASSIGN(int64_t bytes, child().ItemBytes());
     order_.emplace(child().extent().count, bytes, seed);
+    if (seed_)
+      WarnOfAnotherOrder(child().extent().count, seed, order_->windows());
   }
   const bool exact_runs = order_->windowed() && child().Contiguous();
   for (int64_t i = begin; i < begin + count; ++i) {

@@ -36,6 +36,10 @@ class SnapshotList : public Node {
   bool Contiguous() const override { return true; }
 
   const std::vector<int>& columns() const { return columns_; }
+  bool takes_all_columns() const {
+    return !chunks_.empty() &&
+           columns_.size() >= static_cast<size_t>(chunks_[0]->components());
+  }
   int64_t row_length() const { return row_length_; }  // Zero unless packed.
   bool remote() const { return remote_; }
   bool provisional() const;

@@ -13,7 +13,7 @@ constexpr int64_t kPointStride = 64 << 10;
 Extent Subsequence::extent() const {
   const Extent below = child().extent();
   int64_t count = kEndless;
-  if (start_ >= kEndless || below.count < kEndless) {
+  if (below.count < kEndless) {
     count =
         (std::max<int64_t>(below.count - start_, 0) + stride_ - 1) / stride_;
   }
@@ -23,7 +23,7 @@ Extent Subsequence::extent() const {
 absl::Status Subsequence::Map(int64_t epoch, int64_t begin, int64_t count,
                               ItemRanges* out) {
   if (start_ + Times(begin + count - 1, stride_) >= kEndless) {
-    return InvalidArgument("A position in the view exceeds 2^61.");
+    return TooFar();
   }
   if (stride_ == 1) return child().Map(epoch, start_ + begin, count, out);
   for (int64_t i = begin; i < begin + count; ++i) {

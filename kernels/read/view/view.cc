@@ -129,6 +129,8 @@ class Parser {
   }
 
   bool AddNode() {
+    view_.scatters |= view_.batch_levels == 0 && name_ != "batch" &&
+                      !(Is("slice", 3) && args_[1] == 1);
     Batch* const plain_batch = std::exchange(view_.plain_batch, nullptr);
     Mix* const top_mix = std::exchange(view_.top_mix, nullptr);
     if (Is("slice", 3) && args_[0] >= 0 && Within(1, 1, kEndless)) {
@@ -152,6 +154,7 @@ class Parser {
         view_.repeats_batches = false;
         view_.top_mix = top_mix;
       }
+      view_.last_batch = batch.get();
       view_.item_examples = Times(view_.item_examples, args_[0]);
       stack_.push_back(std::move(batch));
     } else {

@@ -46,6 +46,9 @@ struct View {
   std::vector<SnapshotList*> lists;
   int shuffles = 0;
   int batch_levels = 0;
+  const Batch* last_batch = nullptr;
+  // Whether a batch's rows may come from as many places as it has rows.
+  bool scatters = false;
   // Set if only a repeat comes after the one batch. A position is then a count
   // of examples that means the same under any batch size.
   Batch* plain_batch = nullptr;

@@ -28,6 +28,13 @@ def damaged(path: str, cause: str) -> tf.errors.OpError:
     )
 
 
+def too_new(path: str, cause: str) -> tf.errors.OpError:
+    return make(
+        tf.errors.UnimplementedError,
+        f"Cannot use {path}: {cause}, so it is from a later release. Upgrade tfsnap.",
+    )
+
+
 def describe(error: BaseException) -> str:
     """An error's message, without the op or the traceback that it came through."""
     if not isinstance(error, tf.errors.OpError):

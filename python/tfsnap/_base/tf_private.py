@@ -82,13 +82,19 @@ def map_function(mapped: tf.data.Dataset) -> Any:
     return mapped._map_func.function
 
 
-def has_default_cycle_length(dataset: tf.data.Dataset) -> bool | None:
-    """Whether an interleave was given no `cycle_length`; None for any other dataset."""
+def describe_interleave(dataset: tf.data.Dataset) -> tuple[str, bool] | None:
+    """An interleave's function name, and whether it has no `cycle_length`; else None."""
     while isinstance(dataset, dataset_ops.DatasetV1Adapter):
         dataset = dataset._dataset
     if "Interleave" not in type(dataset).__name__ or not hasattr(dataset, "_cycle_length"):
         return None
-    return bool(tf.get_static_value(dataset._cycle_length) == tf.data.AUTOTUNE)
+    is_default = tf.get_static_value(dataset._cycle_length) == tf.data.AUTOTUNE
+    return tf.compat.as_str(map_function(dataset).name), bool(is_default)
+
+
+def show_as_batched(dataset: tf.data.Dataset, batch_size: Any) -> None:
+    """Sets the attribute by which Keras knows the result of `batch`."""
+    dataset._batch_size = tf.convert_to_tensor(batch_size, tf.int64)
 
 
 def decode_ragged_rows(variant: tf.Tensor, spec: tf.RaggedTensorSpec) -> tf.RaggedTensor:
@@ -132,6 +138,12 @@ def is_stateful(op: str) -> bool:
     """Whether an op has state, which is assumed of one that is not registered."""
     definition = op_def_registry.get(op)
     return definition is None or definition.is_stateful
+
+
+def takes_strings(op: str) -> bool:
+    definition = op_def_registry.get(op)
+    string = tf.string.as_datatype_enum
+    return definition is None or any(arg.type == string for arg in definition.input_arg)
 
 
 def cancelable(manager: Any, function: Any) -> Callable[..., Any]:

@@ -71,13 +71,22 @@ class Plan:
     checksums: dict[str, int]  # Of the spec and the metadata, by file name.
     namedtuples: dict[str, list[str]]  # Where the classes are defined, by class name.
     tensorflow: str
+    # What a later release has added. A key that changes how the data is read comes with a new
+    # format version, so a reader can ignore these. A writer cannot.
+    unknown_keys: tuple[str, ...] = ()
+
+    def check_understood(self, root: str) -> None:
+        if self.unknown_keys:
+            raise errors.too_new(
+                f"{root}/tfsnap/plan", f"it has the keys {list(self.unknown_keys)}"
+            )
 
     def _header(self) -> bytes:
         return _HEADER.pack(self.identity, COMPRESSIONS.index(self.compression), self.components)
 
     def encode(self) -> bytes:
         fields = dataclasses.asdict(self)
-        del fields["identity"], fields["compression"], fields["components"]
+        del fields["identity"], fields["compression"], fields["components"], fields["unknown_keys"]
         return envelope.wrap(b"PL", self._header() + json.dumps(fields).encode())
 
     def encode_commits(self, kind: bytes, commits: Iterable[Commit]) -> bytes:
@@ -92,6 +101,13 @@ class Plan:
         return [Commit(*fields) for fields in COMMIT.iter_unpack(payload[_HEADER.size :])]
 
 
+def _pop_unknown(fields: dict[str, Any], kind: type) -> tuple[str, ...]:
+    unknown = tuple(sorted(fields.keys() - {field.name for field in dataclasses.fields(kind)}))
+    for key in unknown:
+        del fields[key]
+    return unknown
+
+
 def read_plan(root: str) -> Plan | None:
     path = f"{root}/tfsnap/plan"
     payload = envelope.read(path, b"PL")
@@ -99,11 +115,15 @@ def read_plan(root: str) -> Plan | None:
         return None
     try:
         identity, compression, components = _HEADER.unpack_from(payload)
+        if compression >= len(COMPRESSIONS):
+            raise errors.too_new(path, f"it has compression number {compression}")
         fields = json.loads(payload[_HEADER.size :])
+        unknown = _pop_unknown(fields, Plan) + _pop_unknown(fields["choices"], Choices)
         fields["choices"] = Choices(**fields["choices"])
-        return Plan(identity, COMPRESSIONS[compression], components, **fields)
-    except (struct.error, ValueError, LookupError, TypeError) as error:
-        raise errors.damaged(path, "is damaged: it does not parse") from error
+        return Plan(identity, COMPRESSIONS[compression], components, **fields, unknown_keys=unknown)
+    except (struct.error, ValueError, LookupError, TypeError, AttributeError) as error:
+        # Its checksum is right, so it is as it was written.
+        raise errors.too_new(path, "it does not parse") from error
 
 
 _ENDLESS = 2**63 - 1

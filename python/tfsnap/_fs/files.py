@@ -52,6 +52,18 @@ def as_path(path: Any) -> str:
     return text
 
 
+def working_folder() -> str:
+    """Where relative paths start, or "" if that folder has been deleted."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
+
+
+def in_folder(folder: str, path: str) -> str:
+    return os.path.join(folder, path) if is_local(path) else path
+
+
 def exists(path: str) -> bool:
     return bool(tf.io.gfile.exists(path))
 

@@ -1,29 +1,23 @@
 """Removes the caches that a single pass does not need."""
 
-import collections
-from collections.abc import Callable
+import os
 
 import tensorflow as tf
 
 from tfsnap._fs import files
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph
-from tfsnap._graph.nodes import NodeDef
-
-
-def upstream_of(graph: Graph, matches: Callable[[NodeDef], bool]) -> set[str]:
-    found = [node for node in graph.upstream() if matches(node)]
-    return {below.name for node in found for below in graph.upstream(node.name)}
+from tfsnap._graph.reuse import reused_nodes
 
 
 def drop_caches(graph: Graph) -> None:
     """One pass needs no cache, unless the cache is read twice, or is a file with the data."""
-    uses = collections.Counter(name for node in graph.upstream() for name in node.input)
-    repeated = upstream_of(graph, lambda node: "Repeat" in node.op or uses[node.name] > 1)
+    repeats = [node for node in graph.upstream() if "Repeat" in node.op]
+    repeated = {node.name for node in reused_nodes(graph) + graph.upstream_of(repeats)}
     for node in graph.upstream():
         if node.op not in op_kinds.CACHES:
             continue
-        file = graph.top.constant(node, 1).item().decode()
+        file = os.fsdecode(graph.top.constant(node, 1).item())
         if file and files.exists(f"{file}.index"):
             continue
         if node.name in repeated:

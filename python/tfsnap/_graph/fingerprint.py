@@ -44,11 +44,9 @@ def _hash_resource(graph: Graph) -> str:
 def _hash_tensor(tensor: tf.Tensor) -> str:
     if tensor.dtype in (tf.resource, tf.variant):
         try:
-            definition = tf.compat.v1.GraphDef.FromString(serialize_tensors([tensor]))
+            return _hash_resource(Graph.parse(serialize_tensors([tensor])))
         except tf.errors.OpError:
             return _hash(tensor.dtype.name)
-        output = next(node.name for node in definition.node if node.op == "_Retval")
-        return _hash_resource(Graph(definition, output, {}))
     with tf.device("CPU:0"):
         content = tf.fingerprint(tf.expand_dims(tensor, 0)).numpy().tobytes()
     return _hash(tensor.dtype.name, tensor.shape.as_list(), content)

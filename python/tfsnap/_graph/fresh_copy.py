@@ -7,40 +7,51 @@ over a copy would advance or fill those, and so change what the user's own datas
 import collections
 import secrets
 
-import tensorflow as tf
-
-from tfsnap._graph import reader_node
+from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import Graph
+from tfsnap._graph.nodes import NodeDef
 
-_HAVE_SEED_GENERATOR = ("ShuffleDatasetV3", "ShuffleAndRepeatDatasetV2", "RandomDatasetV2")
+
+def _state_name(graph: Graph, node: NodeDef) -> bytes | None:
+    """What tells a dataset's state from all others: the file of a cache, or else its handle."""
+    if node.op in op_kinds.CACHES and (file := graph.top.constant(node, 1).item()):
+        return b"file " + file  # All file caches have the same dummy handle.
+    if node.op in op_kinds.HAVE_SEED_GENERATOR or node.op == "CacheDatasetV2":
+        return bytes(graph.node(node.input[-1]).attr["value"].tensor.SerializeToString())
+    return None
 
 
 def _merge_copies(graph: Graph) -> None:
     """Makes a dataset that has state one node again; its graph has a copy for each use."""
-    first_with: dict[bytes, str] = {}
+    first_with: dict[bytes, NodeDef] = {}
     for node in graph.upstream():
-        if node.op in (*_HAVE_SEED_GENERATOR, "CacheDatasetV2"):
-            handle = graph.node(node.input[-1]).attr["value"].tensor.SerializeToString()
-            if first_with.setdefault(handle, node.name) != node.name:
-                graph.redirect(node, first_with[handle])
+        name = _state_name(graph, node)
+        if name is None or (first := first_with.setdefault(name, node)) is node:
+            continue
+        # Two caches in one chain can name the same file, and are no copies of each other.
+        if all(below.name != node.name for below in graph.upstream(first.name)):
+            graph.redirect(node, first.name)
 
 
 def detach_from_original(graph: Graph, *, keep_caches: bool = False) -> None:
     """Makes the graph a freshly built dataset: it shares no seeds, epochs or caches."""
-    top = graph.top
     _merge_copies(graph)
-    readers = [node for node in graph.upstream() if node.op == "TfsnapReadDataset"]
-    uses = collections.Counter(reader_node.epoch_key(graph, reader) for reader in readers)
-    # Readers that took epochs in turn still do; an empty key is a counter of one's own.
-    keys = {old: secrets.token_hex(8) * bool(old and n > 1) for old, n in uses.items()}
     for node in graph.upstream():
-        if node.op in _HAVE_SEED_GENERATOR:
-            node.input[-1] = top.add("DummySeedGenerator").name
+        if node.op in op_kinds.HAVE_SEED_GENERATOR:
+            node.input[-1] = graph.top.add("DummySeedGenerator").name
         elif node.op == "CacheDatasetV2" and not keep_caches:
-            node.input[-1] = top.add("DummyMemoryCache").name
-        elif node.op == "TfsnapReadDataset":
-            key = keys[reader_node.epoch_key(graph, node)]
-            node.input[reader_node.EPOCH_KEY] = top.add_constant(key.encode(), tf.string)
-            node.attr["steady"].b = False
+            node.input[-1] = graph.top.add("DummyMemoryCache").name
         elif node.op == "TfsnapEpochEndDataset":
             graph.bypass(node)
+
+    readers = [
+        (s, n) for s, n in graph.scoped_nodes(graph.upstream()) if n.op == "TfsnapReadDataset"
+    ]
+    uses: collections.Counter[bytes] = collections.Counter()
+    for scope, reader in readers:
+        uses[reader_node.epoch_key(scope, reader)] += 2 if scope.in_function else 1
+    # Readers that took epochs in turn still do; an empty key is a counter of one's own.
+    keys = {old: secrets.token_hex(8) * bool(old and n > 1) for old, n in uses.items()}
+    for scope, reader in readers:
+        reader_node.set_epoch_key(scope, reader, keys[reader_node.epoch_key(scope, reader)])
+        reader.attr["steady"].b = False

@@ -1,6 +1,18 @@
-"""A dataset's graph, in a form that can be examined, edited and built again."""
+"""A dataset's graph, in a form that can be examined, edited and built again.
+
+Code that judges or edits a pipeline must see all of it, so this module is the only one that walks
+a graph. Besides its chain of steps, a pipeline has two other places:
+
+- the functions that its steps call, which `scoped_nodes` visits;
+- *nested* datasets, which are held in tensors: those that a function has captured, and those that
+  are elements, as in `from_tensor_slices([a, b])`. `Graph.of` turns these into nodes, which
+  `upstream` visits.
+
+What cannot be seen even so is listed by `unseen`.
+"""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,6 +22,18 @@ import tensorflow as tf
 from tfsnap._base.tf_private import FunctionDef
 from tfsnap._graph.nodes import NodeDef, function_attrs, producer, value_of
 from tfsnap._native.library import ops
+
+_NESTED = "_tfsnap_nested"  # Marks the Identity node that stands for a tensor of datasets.
+_BATCH_SIZE_MARK = "BatchDatasetV1001"  # See kernels/read/tf/batch_size_mark.h.
+_DATASET_TYPE = b"tensorflow::DatasetVariantWrapper"
+_DATA_TYPES = {b"", b"RaggedTensorVariant", b"tensorflow::Tensor"}  # The last is for sparse ones.
+
+
+def _types_in(tensor: tf.Tensor) -> set[bytes]:
+    if tensor.dtype != tf.variant:
+        return set()
+    with tf.device("CPU:0"):
+        return set(ops.tfsnap_variant_types(tensor).numpy())
 
 
 @dataclasses.dataclass
@@ -33,7 +57,10 @@ class Scope:
         return value_of(source)
 
     def add(self, op: str, inputs: Iterable[str] = (), **attrs: Any) -> NodeDef:
-        node = self.nodes.add(name=f"tfsnap_{len(self.nodes)}", op=op, input=inputs)
+        names = (f"tfsnap_{n}" for n in itertools.count(len(self.nodes)))
+        node = self.nodes.add(
+            name=next(n for n in names if n not in self._by_name), op=op, input=inputs
+        )
         for name, value in attrs.items():
             node.attr[name].CopyFrom(tf.compat.v1.AttrValue(**value))
         self._by_name[node.name] = node
@@ -59,7 +86,8 @@ class Graph:
         self.functions = {f.signature.name: f for f in definition.library.function}
 
     @classmethod
-    def of(cls, variant: tf.Tensor) -> "Graph":
+    def of(cls, variant: tf.Tensor, *, nested: bool = True) -> "Graph":
+        """The graph of a dataset. Without `nested`, datasets in tensors stay there, unseen."""
         with tf.device("CPU:0"):
             encoded, output, _ = ops.tfsnap_dataset_to_graph(variant, [])
             definition = tf.compat.v1.GraphDef.FromString(encoded.numpy())
@@ -67,7 +95,58 @@ class Graph:
             types = [tf.as_dtype(node.attr["dtype"].type) for node in holes]
             captured = ops.tfsnap_dataset_to_graph(variant, types)[2]
         names = [node.name for node in holes]
-        return cls(definition, output.numpy().decode(), dict(zip(names, captured, strict=True)))
+        graph = cls(definition, output.numpy().decode(), dict(zip(names, captured, strict=True)))
+        for node in graph.upstream():
+            if node.op == _BATCH_SIZE_MARK:
+                graph.bypass(node)
+            elif nested and node.name in graph.captured and node.name != graph.output:
+                # An output that is a placeholder is a dataset with no graph.
+                graph._unfold(node)
+        return graph
+
+    def _unfold(self, placeholder: NodeDef) -> None:
+        """If a placeholder's tensor holds datasets, puts their graphs in its place."""
+        tensor = self.captured[placeholder.name]
+        if _types_in(tensor) != {_DATASET_TYPE}:
+            return
+        variant = {"type": tf.variant.as_datatype_enum}
+
+        def add(datasets: tf.Tensor) -> str:
+            if datasets.shape.rank == 0:
+                return self._include(Graph.of(datasets))
+            with tf.device("CPU:0"):
+                rows = [add(row) for row in tf.unstack(datasets)]
+            return self.top.add("Pack", rows, N={"i": len(rows)}, T=variant).name
+
+        placeholder.input.append(add(tensor))
+        del self.captured[placeholder.name]
+        placeholder.op = "Identity"
+        placeholder.ClearField("attr")
+        placeholder.attr["T"].type = variant["type"]
+        placeholder.attr[_NESTED].b = True
+
+    def _include(self, other: "Graph") -> str:
+        """Copies another graph into this one, and returns the new name of its output."""
+        nodes = other.upstream()
+        copies = {node.name: self.top.add(node.op) for node in nodes}
+        for node in nodes:
+            copy = copies[node.name]
+            copy.attr.MergeFrom(node.attr)
+            copy.input.extend(
+                i.replace(producer(i), copies[producer(i)].name, 1) for i in node.input
+            )
+            if node.name in other.captured:
+                self.captured[copy.name] = other.captured[node.name]
+        for name in other.functions.keys() - self.functions.keys():
+            self.functions[name] = self.definition.library.function.add()
+            self.functions[name].CopyFrom(other.functions[name])
+        return copies[other.output].name
+
+    @classmethod
+    def parse(cls, encoded: bytes) -> "Graph":
+        """The graph that stock has serialised, which has its tensors inside."""
+        definition = tf.compat.v1.GraphDef.FromString(encoded)
+        return cls(definition, next(n.name for n in definition.node if n.op == "_Retval"), {})
 
     def copy(self) -> "Graph":
         definition = tf.compat.v1.GraphDef()
@@ -77,16 +156,41 @@ class Graph:
     def node(self, name: str) -> NodeDef:
         return self.top._by_name[producer(name)]
 
-    def upstream(self, name: str | None = None) -> list[NodeDef]:
-        """A node and all that it depends on, each once, depth first."""
+    def upstream(self, name: str | None = None, *, nested: bool = True) -> list[NodeDef]:
+        """A node and all that it depends on, each once, depth first.
+
+        Without `nested`, each tensor of datasets counts as one node, with nothing behind it.
+        """
         found: dict[str, NodeDef] = {}
         pending = [name or self.output]
         while pending:
             node = self.node(pending.pop())
             if node.name not in found:
                 found[node.name] = node
-                pending += reversed(node.input)
+                pending += reversed(node.input) if nested or _NESTED not in node.attr else ()
         return list(found.values())
+
+    def upstream_of(self, nodes: Iterable[NodeDef]) -> list[NodeDef]:
+        """The same, for several nodes."""
+        return list({n.name: n for node in nodes for n in self.upstream(node.name)}.values())
+
+    def nested_in(self, nodes: Iterable[NodeDef]) -> list[NodeDef]:
+        """The nodes of the datasets that some nodes take as tensors, and not as their input."""
+        inputs = (self.node(name) for node in nodes for name in node.input)
+        return self.upstream_of(node for node in inputs if _NESTED in node.attr)
+
+    def unseen(self) -> list[NodeDef]:
+        """The placeholders for what may run steps that have no graph.
+
+        Those are datasets that cannot be serialised, and containers such as optionals, which may
+        hold datasets.
+        """
+        held = (node for node in self.upstream() if node.name in self.captured)
+        return [node for node in held if _types_in(self.captured[node.name]) - _DATA_TYPES]
+
+    def may_yield_datasets(self, name: str) -> bool:
+        flat = self.flat_spec(name)
+        return not flat or any(spec.dtype == tf.variant for spec in flat)
 
     def called_by(self, nodes: Iterable[NodeDef]) -> list[FunctionDef]:
         """The functions that some nodes run, directly or not, each once, depth first."""
@@ -115,6 +219,17 @@ class Graph:
         for function in functions:
             scope = Scope(function.node_def, in_function=True)
             yield from ((scope, node) for node in list(function.node_def))
+
+    def string_arrays(self, *, in_functions: bool = False) -> list[np.ndarray]:
+        """The values of the graph's constants and captured tensors that are strings."""
+        nodes = self.upstream()
+        constants = [
+            n for n in nodes + self.inner_nodes(nodes if in_functions else []) if n.op == "Const"
+        ]
+        string = tf.string.as_datatype_enum
+        arrays = [value_of(node) for node in constants if node.attr["dtype"].type == string]
+        captured = (t for t in self.captured.values() if t.dtype == tf.string)
+        return arrays + [np.asarray(tensor.numpy(), object) for tensor in captured]
 
     def add_function(self, like: FunctionDef) -> FunctionDef:
         function = self.definition.library.function.add()

@@ -1,4 +1,4 @@
-"""What the planner knows about TensorFlow's ops. Each set is an allow-list."""
+"""What tfsnap knows about TensorFlow's ops. An op that is in no set gets the cautious treatment."""
 
 from tfsnap._base import tf_private
 from tfsnap._graph.nodes import NodeDef
@@ -27,8 +27,13 @@ INTERLEAVES = {
     "ParallelInterleaveDatasetV3": 3,
     "ParallelInterleaveDatasetV4": 5,
     "ParallelInterleaveDataset": 5,
+    "ExperimentalParallelInterleaveDataset": 5,
     "LegacyParallelInterleaveDatasetV2": 4,
 }
+
+# Their cardinality may be wrong. A cache file may hold other data than its input, and TensorFlow
+# counts sliding windows as if the last ones, which it drops, were whole.
+MAY_MISCOUNT = CACHES | _ops("SlidingWindowDataset ExperimentalSlidingWindowDataset")
 
 # Datasets with two seeds among their inputs: where the first seed is.
 SEEDED = {
@@ -37,9 +42,26 @@ SEEDED = {
     "ShuffleAndRepeatDataset": 2,
     "ShuffleAndRepeatDatasetV2": 2,
     "SamplingDataset": 2,
+    "GlobalShuffleDataset": 1,
+    "ExperimentalRandomDataset": 0,
     "RandomDataset": 0,
     "RandomDatasetV2": 0,
 }
+
+# The last input of these is a handle to their state, which the original dataset shares.
+HAVE_SEED_GENERATOR = _ops(
+    "ShuffleDatasetV3 ShuffleAndRepeatDatasetV2 RandomDatasetV2 GlobalShuffleDataset"
+)
+
+MAPS = PARALLEL_MAPS | _ops(
+    "MapDataset ExperimentalMapDataset MapAndBatchDataset ExperimentalMapAndBatchDataset"
+)
+
+# Which elements these give, or in which order, depends on the values that they take.
+SELECT_BY_VALUE = _ops(
+    "FilterDataset ParallelFilterDataset TakeWhileDataset UniqueDataset GroupByWindowDataset "
+    "GroupByReducerDataset DirectedInterleaveDataset"
+)
 
 # These commute with splitting: run on each part, they give the same elements in the same order.
 ONE_FOR_ONE = _ops("MapDataset PrefetchDataset OptionsDataset") | PARALLEL_MAPS | PARSERS
@@ -52,6 +74,27 @@ FILE_READERS = CSV_READERS | _ops(
     "TFRecordDataset TFRecordDatasetV2 TextLineDataset FixedLengthRecordDataset "
     "FixedLengthRecordDatasetV2 ReadFile"
 )
+
+# Ops that open files: which input has the paths.
+PATH_INPUTS = {
+    **dict.fromkeys(FILE_READERS, 0),
+    **dict.fromkeys(CACHES, 1),
+    **dict.fromkeys(
+        _ops(
+            "WriteFile MatchingFiles LoadDataset SnapshotChunkDataset ListSnapshotChunksDataset "
+            "SnapshotDatasetReader TfsnapReadDataset Restore RestoreSlice RestoreV2 Save "
+            "SaveSlices SaveV2 AppendSlices MergeAppendedSlices"
+        ),
+        0,
+    ),
+    **dict.fromkeys(
+        _ops(
+            "SnapshotDataset SnapshotDatasetV2 SaveDataset SaveDatasetV2 DatasetToTFRecord "
+            "InitializeTableFromTextFile InitializeTableFromTextFileV2"
+        ),
+        1,
+    ),
+}
 
 # Datasets that only pick and arrange elements that are in memory, and so cannot fail on one.
 INFALLIBLE = SHUFFLES | _ops(
@@ -99,6 +142,20 @@ _READ_ONLY = (
 ) - {"TfsnapReadDataset"}
 
 
+# Datasets that a function may make without carrying anything over to its next call.
+_PURE_DATASETS = (
+    _READ_ONLY
+    | MAPS
+    | PARSERS
+    | SELECT_BY_VALUE
+    | _ops(
+        "DatasetCardinality DenseToSparseBatchDataset ListDataset MatchingFilesDataset "
+        "RebatchDataset SleepDataset SlidingWindowDataset AssertNextDataset AssertPrevDataset "
+        "MaxIntraOpParallelismDataset PrivateThreadPoolDataset"
+    )
+)
+
+
 def is_random(node: NodeDef) -> bool:
     """Whether a node is an op that draws from a generator of its own."""
     return "seed2" in node.attr and not any(w in node.op for w in ("Queue", "Cudnn", "Dataset"))
@@ -106,4 +163,6 @@ def is_random(node: NodeDef) -> bool:
 
 def has_state(node: NodeDef) -> bool:
     """Whether a node in a function may carry anything from one element to the next."""
+    if "Dataset" in node.op and node.op not in _PURE_DATASETS:
+        return True  # TensorFlow calls a cache on disk stateless, for one.
     return tf_private.is_stateful(node.op) and node.op not in _READ_ONLY and not is_random(node)

@@ -1,13 +1,11 @@
 """Gives seeds to a pipeline's shuffles and random ops, so that it can be repeated."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfsnap._graph import op_kinds, reader_node
-from tfsnap._graph.caches import upstream_of
-from tfsnap._graph.fresh_copy import detach_from_original
+from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph, Scope
 from tfsnap._graph.nodes import NodeDef, function_attrs
 
@@ -20,36 +18,6 @@ def derive_seed(*numbers: int) -> int:
 def is_unseeded(scope: Scope, node: NodeDef) -> bool:
     first = op_kinds.SEEDED.get(node.op)
     return first is not None and all(scope.constant(node, first + i) == 0 for i in range(2))
-
-
-def seed_for_epoch(graph: Graph, epoch: int, host: int, counter_at: Callable[[int], str]) -> None:
-    """Makes the order of a first pass that of an epoch. Epoch 0 keeps the user's seeds.
-
-    Args:
-        graph: The pipeline.
-        epoch: Which epoch.
-        host: Goes into the seeds that the pipeline leaves open.
-        counter_at: Makes an epoch counter with a value, and returns its key.
-    """
-    top = graph.top
-    detach_from_original(graph, keep_caches=True)
-    cached = upstream_of(graph, lambda node: node.op in op_kinds.CACHES)
-    counters: dict[bytes | str, str] = {}
-    for number, node in enumerate(graph.upstream()):
-        varies = node.name not in cached and all(
-            value.b for name, value in node.attr.items() if name.endswith("_each_iteration")
-        )
-        if node.op == "TfsnapReadDataset":
-            old = reader_node.epoch_key(graph, node) or node.name
-            key = counters.setdefault(old, counter_at(epoch * varies))
-            node.input[reader_node.EPOCH_KEY] = top.add_constant(key.encode(), tf.string)
-            reader_node.need_final_order(top, node)
-        elif node.op in op_kinds.SEEDED:
-            place = op_kinds.SEEDED[node.op]
-            if is_unseeded(top, node):
-                node.input[place] = top.add_constant(derive_seed(number, host, epoch * varies))
-            elif epoch and varies:
-                node.input[place] = top.add_constant(derive_seed(top.constant(node, place), epoch))
 
 
 def draws_randomly(graph: Graph, nodes: list[NodeDef]) -> bool:
@@ -73,9 +41,10 @@ def _copy_random_functions(graph: Graph, nodes: list[NodeDef]) -> None:
                 _copy_random_functions(graph, list(function.node_def))
 
 
-def pin_seeds(graph: Graph, seeds: Iterator[int]) -> None:
-    _copy_random_functions(graph, graph.upstream())
-    for scope, node in graph.scoped_nodes(graph.upstream()):
+def pin_seeds(graph: Graph, nodes: list[NodeDef], seeds: Iterator[int]) -> None:
+    """Seeds all that is random and has no seed, in some nodes and their functions."""
+    _copy_random_functions(graph, nodes)
+    for scope, node in graph.scoped_nodes(nodes):
         if op_kinds.is_random(node):
             if not (node.attr["seed"].i or node.attr["seed2"].i):
                 node.attr["seed"].i, node.attr["seed2"].i = next(seeds), next(seeds)

@@ -27,5 +27,5 @@ def serialize_tensors(tensors: list[tf.Tensor]) -> bytes:
 
 def deserialize_tensors(encoded: bytes) -> list[tf.Tensor]:
     with tf.device("CPU:0"):
-        graph = Graph.of(tf.raw_ops.DatasetFromGraph(graph_def=encoded))
+        graph = Graph.of(tf.raw_ops.DatasetFromGraph(graph_def=encoded), nested=False)
     return [graph.captured[name] for name in graph.node(graph.output).input[1:]]

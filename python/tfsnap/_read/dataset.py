@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfsnap._base import arguments, errors, tf_private
+from tfsnap._base import arguments, errors, specs, tf_private
 from tfsnap._base.assembly import assembler
 from tfsnap._base.variant_dataset import VariantDataset, unoptimized
 from tfsnap._native.library import ops
 from tfsnap._read.pipeline import ReadPipeline, StockCall, traced_map, with_current_values
+from tfsnap._read.split_warning import Reshuffled, note_half
 from tfsnap._read.state import NumpyIterator
 from tfsnap._read.view import Shares, View, new_key
 
 _LARGEST = 2**61  # Of the reader's positions.
+_LONGEST_ROW = 2**28  # Of `pack`. With its segment ids and positions, such a row takes 3 GiB.
 
 
 @tf_private.unconverted
@@ -73,6 +75,7 @@ class Dataset(VariantDataset):
         number = arguments.constant_integer(count)
         if number is None:
             return stock()
+        self._note_half("skip", number)
         return self._subsequence(max(number, 0), 1, 0 if number < 0 else -1, stock)
 
     def take(self, count: Any, name: str | None = None) -> tf.data.Dataset:
@@ -80,7 +83,10 @@ class Dataset(VariantDataset):
             return tf.data.Dataset.take(self, count, name)
 
         number = arguments.constant_integer(count)
-        return stock() if number is None else self._subsequence(0, 1, number, stock)
+        if number is None:
+            return stock()
+        self._note_half("take", number)
+        return self._subsequence(0, 1, number, stock)
 
     def shard(self, num_shards: Any, index: Any, name: str | None = None) -> tf.data.Dataset:
         def stock() -> tf.data.Dataset:
@@ -92,7 +98,26 @@ class Dataset(VariantDataset):
         )
         if stride is None or start is None or start >= stride:
             return stock()
+        self._note_half("shard", stride, start)
         return self._subsequence(start, stride, -1, stock)
+
+    def _note_half(self, method: str, *numbers: int) -> None:
+        if self._pipeline.view.is_reshuffled():
+            note_half(self._pipeline.view.name(), method, *numbers)
+
+    def shuffle(
+        self,
+        buffer_size: Any,
+        seed: Any = None,
+        reshuffle_each_iteration: bool | None = None,
+        name: str | None = None,
+    ) -> tf.data.Dataset:
+        """Stock's `shuffle`. `global_shuffle` is faster, and mixes all the elements."""
+        reshuffle = reshuffle_each_iteration is None or reshuffle_each_iteration
+        shuffled = super().shuffle(buffer_size, seed, reshuffle, name)
+        return (
+            Reshuffled(shuffled, (self._pipeline.view.name(), "shuffle")) if reshuffle else shuffled
+        )
 
     def repeat(self, count: Any = None, name: str | None = None) -> tf.data.Dataset:
         def stock() -> tf.data.Dataset:
@@ -122,7 +147,9 @@ class Dataset(VariantDataset):
             return stock()
         if view.batches and not self._pipeline.fully_fused:
             return stock()
-        return self._refined(view.batched(min(size, _LARGEST), bool(drop)), stock)
+        batched = self._refined(view.batched(min(size, _LARGEST), bool(drop)), stock)
+        tf_private.show_as_batched(batched, size)
+        return batched
 
     def _followed_by(self, call: StockCall) -> "Dataset":
         built = call.apply(self)
@@ -201,7 +228,7 @@ class Dataset(VariantDataset):
         [[5, 6, 0, 0], [1, 2, 0, 0], [0, 0, 0, 0]]
         """
         view = self._unmapped_view("`pack`")
-        length = arguments.integer("length", length, 1, 2**31 - 1)
+        length = arguments.integer("length", length, 1, _LONGEST_ROW)
         if len(view.steps) > 1:
             after = "a shuffle" if view.has("shuffle") else "a mix" if view.has("mix") else "that"
             raise ValueError(
@@ -258,11 +285,19 @@ class Dataset(VariantDataset):
                 spec = tf_private.batch_spec(spec, indices.shape[0])
             flat, assemble = tf_private.flat_specs(spec), assembler(spec)
         reader = self if self._pipeline.fully_fused else view.read()
+
+        def gather() -> list[tf.Tensor]:
+            return ops.tfsnap_gather(
+                tf_private.variant_of(reader), indices, [s.dtype for s in flat]
+            )
+
         try:
             with tf.device("CPU:0"):
-                tensors = ops.tfsnap_gather(
-                    tf_private.variant_of(reader), indices, [s.dtype for s in flat]
-                )
+                if isinstance(indices, int) or indices.shape.num_elements():
+                    tensors = gather()
+                else:  # No stored row gives the shapes of an empty batch, so the spec must.
+                    empty = functools.partial(specs.flat_empty_batch, spec)
+                    tensors = tf.nest.flatten(tf.cond(tf.size(indices) > 0, gather, empty))
         except tf.errors.OutOfRangeError as error:
             raise IndexError(errors.describe(error)) from None
         if not tf.executing_eagerly():
@@ -279,6 +314,7 @@ class Dataset(VariantDataset):
 def _as_indices(index: Any) -> tf.Tensor:
     if not any(map(tf.is_tensor, tf.nest.flatten(index))):
         index = np.asarray(index)  # Keeps a boolean mask from being taken for indices.
+        index = index if index.size or index.dtype != float else index.astype(np.int64)  # For [].
     indices = tf.convert_to_tensor(index)
     if not indices.dtype.is_integer or indices.shape.rank not in (0, 1):
         raise TypeError(f"An index must be an integer or a list of them; got {index!r}.")

@@ -59,6 +59,22 @@ class View:
     def has(self, name: str) -> bool:
         return any(isinstance(step, str) and step.split()[0] == name for step in self.steps)
 
+    def name(self) -> tuple[Any, ...]:
+        """Equal for views with the same steps over the same paths, even from separate loads."""
+        return tuple(
+            tuple(str(place.path) for place in step.locations)
+            if isinstance(step, SnapshotList)
+            else str(step)
+            for step in self.steps
+        )
+
+    def is_reshuffled(self) -> bool:
+        """Whether it is one pass over rows whose order is new in each epoch."""
+        for step in reversed(self.steps):
+            if isinstance(step, str) and step.startswith(("repeat", "mix", "shuffle 1")):
+                return step.startswith("shuffle")
+        return False
+
     def then(self, *words: Any, **changes: Any) -> "View":
         step = " ".join(str(int(word) if isinstance(word, bool) else word) for word in words)
         return dataclasses.replace(self, steps=(*self.steps, step), **changes)

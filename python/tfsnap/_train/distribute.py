@@ -9,6 +9,7 @@ import tensorflow as tf
 from absl import logging
 
 from tfsnap._base import errors, tf_private
+from tfsnap._native.library import ops
 from tfsnap._train.inputs import UNKNOWN, StrategyInput, epoch_of, input_for
 
 _STATE_VERSION = 1
@@ -96,7 +97,7 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
             first = tf.equal(steps, 1) & has_value
             if not tf.executing_eagerly():
                 log = tf.compat.v1.logging.info
-                words = "tfsnap: the first batch came after", tf.timestamp() - own.made, "s."
+                words = "tfsnap: the first batch came after", _now() - own.made, "s."
                 tf.cond(first, lambda: tf.print(*words, output_stream=log), tf.no_op)
             elif first:
                 logging.info("tfsnap: the first batch came after %.3f s.", time.time() - own.made)
@@ -166,6 +167,12 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
         tf.raw_ops.AssignVariableOp(resource=self._own.position, value=position)
 
 
+def _now() -> tf.Tensor:
+    """`tf.timestamp` is refused under op determinism, though this one is only for the log."""
+    with tf.device("CPU:0"):
+        return ops.tfsnap_time()
+
+
 def _tensors(value: Any) -> list[tf.Tensor]:
     return [leaf for leaf in tf.nest.flatten(value, expand_composites=True) if tf.is_tensor(leaf)]
 
@@ -211,7 +218,7 @@ class DistributedDataset(_Composite, tf.distribute.DistributedDataset):
         return UNKNOWN if self._make_input is None else self._input.steps()
 
     def __iter__(self) -> DistributedIterator:
-        made = tf.timestamp()
+        made = _now()
         inner, epoch_key, length = self._parts()
         with tf.device("CPU:0"):
             position = tf_private.anonymous_variable(tf.int64, [3])

@@ -8,21 +8,28 @@ import abc
 import dataclasses
 import functools
 import json
+import os
 from typing import Any
 
 import tensorflow as tf
+from absl import logging
 
 from tfsnap._base import errors, tf_private
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import Graph
-from tfsnap._graph.seeds import seed_for_epoch
+from tfsnap._graph.hidden_state import hidden_state
+from tfsnap._graph.parallelism import make_sequential
+from tfsnap._graph.pinning import default_cycle_nodes
+from tfsnap._graph.replay import pin_cycle_lengths, seed_for_epoch
+from tfsnap._graph.reuse import racing_nodes
 from tfsnap._native.library import ops
 from tfsnap._read.dataset import Dataset, pipeline_of, shared_among
 from tfsnap._read.state import as_start_state, state_of
 from tfsnap._read.view import Shares, StartState, View, new_key
 
 _Policy = tf.data.experimental.AutoShardPolicy
+_CORES_OF_EACH_HOST = 16
 UNKNOWN = int(tf.data.UNKNOWN_CARDINALITY)
 
 
@@ -136,6 +143,7 @@ class ReplayingInput(StrategyInput):
         super().__init__(strategy, options)
         self._source = source
         self._pipelines: dict[int, tf.data.Dataset] = {}
+        self._restored_cores: int | None = None
         self._built: Any = None
 
     def _pipeline(self, context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -159,15 +167,28 @@ class ReplayingInput(StrategyInput):
         self._strategy.distribute_datasets_from_function(note, self._options)
         return contexts[0]
 
+    @property
+    def _dataset(self) -> tf.data.Dataset:
+        return self._pipeline(self._context) if callable(self._source) else self._source
+
+    def _cores(self) -> int:
+        """The core count from which an interleave with no `cycle_length` takes one."""
+        # Hosts may differ, and must still agree with each other and with the chief's checkpoint.
+        alone = self._context.num_input_pipelines == 1
+        return self._restored_cores or (_own_cores() if alone else _CORES_OF_EACH_HOST)
+
     def _distribute(self, epoch: int) -> Any:
+        cores = self._cores()
         if callable(self._source):
             return self._strategy.distribute_datasets_from_function(
-                lambda context: _copy(self._pipeline(context), epoch, context.input_pipeline_id),
+                lambda context: _copy(
+                    self._pipeline(context), epoch, context.input_pipeline_id, cores
+                ),
                 self._options,
             )
         # Hosts that split one stream must agree on it; hosts that each read it all should not.
         whole = self._source.options().experimental_distribute.auto_shard_policy == _Policy.OFF
-        dataset = _copy(self._source, epoch, self._context.input_pipeline_id if whole else 0)
+        dataset = _copy(self._source, epoch, self._context.input_pipeline_id if whole else 0, cores)
         return self._strategy.experimental_distribute_dataset(dataset, self._options)
 
     def current(self) -> Any:
@@ -190,9 +211,9 @@ class ReplayingInput(StrategyInput):
 
     def describe(self) -> str:
         hosts, replicas = self._context.num_input_pipelines, self._strategy.num_replicas_in_sync
-        dataset = self._pipeline(self._context) if callable(self._source) else self._source
         topology = f"{replicas} replica(s) with {hosts} input pipeline(s)"
-        return json.dumps({"topology": f"{topology} and the batch sizes {_batch_sizes(dataset)}"})
+        topology += f" and the batch sizes {_batch_sizes(self._dataset)}"
+        return json.dumps({"topology": topology, "cores": self._cores()})
 
     def restart(self, iterator: Any, description: str, epoch: int, steps: int) -> object:
         saved, ours = (json.loads(d).get("topology") for d in (description, self.describe()))
@@ -202,6 +223,15 @@ class ReplayingInput(StrategyInput):
                 "topology needs a tfsnap dataset with only map and prefetch beside its fused "
                 "steps; with any other, such as a filter, restore with all as it was saved"
             )
+        if steps and (state := hidden_state(Graph.of(tf_private.variant_of(self._dataset)))):
+            logging.warning(
+                "tfsnap restores this pipeline by replaying it, which is exact only if it gives "
+                "the same rows again. It may not, since %s.",
+                state,
+            )
+        # The first release stored no core count, and used this machine's.
+        self._restored_cores = json.loads(description).get("cores", _own_cores())
+        self._built = None
         epoch_of(self.epoch_key, epoch, reset=True)
         new = _restart_in_place(iterator, self._distribute(epoch))
         # Straight from the replicas' iterators, so that no host waits for another.
@@ -212,10 +242,14 @@ class ReplayingInput(StrategyInput):
         return new
 
 
+def _own_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def _batch_sizes(dataset: tf.data.Dataset) -> list[int]:
     graph = Graph.of(tf_private.variant_of(dataset))
     sizes = []
-    for node in graph.upstream():
+    for node in graph.upstream(nested=False):
         if node.op in op_kinds.BATCHES:
             sizes.append(int(graph.top.constant(node, 1)))
         elif node.op == "TfsnapReadDataset":
@@ -224,7 +258,7 @@ def _batch_sizes(dataset: tf.data.Dataset) -> list[int]:
     return sizes
 
 
-def _copy(dataset: tf.data.Dataset, epoch: int, host: int) -> tf.data.Dataset:
+def _copy(dataset: tf.data.Dataset, epoch: int, host: int, cores: int) -> tf.data.Dataset:
     """The dataset, in an order that depends on nothing but the epoch and, if unseeded, the host."""
     graph = Graph.of(tf_private.variant_of(dataset))
     holders = []
@@ -234,8 +268,16 @@ def _copy(dataset: tf.data.Dataset, epoch: int, host: int) -> tf.data.Dataset:
         holders.append(epoch_of(key, first_epoch)[1])
         return key
 
+    pin_cycle_lengths(graph, default_cycle_nodes(graph, dataset), cores)
     seed_for_epoch(graph, epoch, host, counter_at)
-    return VariantDataset(graph.build(), dataset.element_spec, [dataset])
+    racing = racing_nodes(graph)
+    make_sequential(graph, racing)
+    copy = VariantDataset(graph.build(), dataset.element_spec, [dataset])
+    if not racing:
+        return copy
+    options = tf.data.Options()
+    options.experimental_optimization.map_parallelization = False
+    return copy.with_options(options)
 
 
 def input_for(strategy: tf.distribute.Strategy, source: Any, options: Any) -> StrategyInput:

@@ -83,10 +83,14 @@ class Coordinator:
 
     def _write(self) -> None:
         committer, plan = self._committer, self._committer.plan
-        stamps, changed = source_files.changes(committer.root) if committer.commits else ({}, [])
+        stamps, changed = (
+            source_files.changes(committer.root, self._pipeline.folder)
+            if committer.commits
+            else ({}, [])
+        )
         self._changed_files = source_files.parts_that_read(self._pipeline, plan.choices, changed)
         if self._address:
-            self._pipeline = self._pipeline.spill(committer.staging)
+            self._pipeline = self._pipeline.for_workers(committer.staging)
         # Nothing new is committed until the changed files are known to give the same data.
         self._unverified = self._changed_files.keys() & self._committed.ended_parts()
         self._work_through(sorted(self._unverified))

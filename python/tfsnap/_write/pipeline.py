@@ -15,6 +15,7 @@ from tfsnap._format import envelope
 from tfsnap._fs import files
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph
+from tfsnap._graph.paths import depends_on_folder, resolve_paths, resolve_serialized
 from tfsnap._graph.serialization import deserialize_tensors, serialize_tensors
 from tfsnap._native.library import ops
 
@@ -41,6 +42,20 @@ class WritePipeline:
     file_list: str  # The node that lists the files that it reads, or "".
     threads: tuple[int, int]  # The least and the most in each writer.
     reseed: bool
+    folder: str = dataclasses.field(default_factory=files.working_folder)  # Of relative paths.
+
+    @functools.cached_property
+    def needs_folder(self) -> bool:
+        """Whether it must run in `folder`, since it may open paths that cannot be resolved."""
+        return bool(self.folder) and depends_on_folder(self.graph, self.folder)
+
+    @functools.cached_property
+    def resolved(self) -> Graph:
+        """The graph to run, in which relative paths start in `folder`."""
+        graph = self.graph.copy()
+        if self.folder:
+            resolve_paths(graph, self.folder)
+        return graph
 
     @functools.cached_property
     def _opaque(self) -> bytes | tf.errors.OpError:
@@ -75,8 +90,12 @@ class WritePipeline:
                 "address and no `detach`."
             )
 
-    def spill(self, staging: str) -> "WritePipeline":
-        """Puts the large tensors in files, which workers read faster than they get a graph."""
+    def for_workers(self, staging: str) -> "WritePipeline":
+        """The pipeline, in the form in which it travels.
+
+        Its large tensors are in files, which workers read faster than they get a graph. Its lookup
+        tables name their files by absolute paths, since each worker fills them again.
+        """
         graph = self.graph.copy()
         for number, (name, tensor) in enumerate(self.graph.captured.items()):
             if _is_plain(tensor) and _size(tensor) >= _SPILL_BYTES:
@@ -84,6 +103,10 @@ class WritePipeline:
                 files.write(f"{staging}/source-{number}", data.data, durable=False)
                 graph.node(name).attr["_spilled"].s = f"source-{number}".encode()
                 del graph.captured[name]
+            elif tensor.dtype == tf.resource and self.folder:
+                resolved = resolve_serialized(serialize_tensors([tensor]), self.folder)
+                if resolved:
+                    (graph.captured[name],) = deserialize_tensors(resolved)
         return dataclasses.replace(self, graph=graph)
 
     def writer(
@@ -92,7 +115,7 @@ class WritePipeline:
         """The dataset of receipts that does `tasks`."""
         with tf.device("CPU:0"):
             variant = ops.tfsnap_write_dataset(
-                self.graph.definition.SerializeToString(),
+                self.resolved.definition.SerializeToString(),
                 staging,
                 job_id,
                 np.array(tasks, np.uint64).view(np.int64),
@@ -101,6 +124,7 @@ class WritePipeline:
                 list(self.graph.captured.values()),
                 compression=compression,
                 reseed=self.reseed,
+                folder=os.fsencode(self.folder if self.needs_folder else ""),
                 **specs.output_attrs(RECEIPTS),
             )
         return VariantDataset(variant, RECEIPTS)
@@ -113,24 +137,25 @@ class WritePipeline:
             "reseed": self.reseed,
             "captured": list(self.graph.captured),
             "graph_bytes": len(graph),
-            "folder": os.getcwd(),
+            "folder": self.folder,
         }
         captured = serialize_tensors(list(self.graph.captured.values()))
         return envelope.wrap(b"PP", json.dumps(fields).encode() + b"\n" + graph + captured)
 
 
-def read_stored_pipeline(root: str) -> tuple[WritePipeline, str] | None:
-    """The pipeline that is stored with a save, and the folder that its relative paths start in."""
+def read_stored_pipeline(root: str) -> WritePipeline | None:
+    """The pipeline that is stored with a save, if there is one."""
     payload = envelope.read(f"{root}/tfsnap/pipeline", b"PP")
     if payload is None:
         return None
     header, _, rest = payload.partition(b"\n")
     fields = json.loads(header)
     definition = tf.compat.v1.GraphDef.FromString(rest[: fields["graph_bytes"]])
-    tensors = deserialize_tensors(rest[fields["graph_bytes"] :])
+    # If the save's folder is not on this machine, the files may have been brought here.
+    folder = fields["folder"] if os.path.isdir(fields["folder"]) else files.working_folder()
+    captured = rest[fields["graph_bytes"] :]
+    tensors = deserialize_tensors(resolve_serialized(captured, folder) or captured)
     output, source, file_list = fields["nodes"]
     graph = Graph(definition, output, dict(zip(fields["captured"], tensors, strict=True)))
     least, most = fields["threads"]
-    return WritePipeline(graph, source, file_list, (least, most), fields["reseed"]), fields[
-        "folder"
-    ]
+    return WritePipeline(graph, source, file_list, (least, most), fields["reseed"], folder)

@@ -20,6 +20,7 @@ from tfsnap._graph.csv_files import split_csv_by_file
 from tfsnap._graph.fingerprint import fingerprint
 from tfsnap._graph.fresh_copy import detach_from_original
 from tfsnap._graph.graph import Graph
+from tfsnap._graph.hidden_state import hidden_state
 from tfsnap._graph.nodes import NodeDef, producer
 from tfsnap._graph.parallelism import (
     cycle_length_input,
@@ -27,7 +28,8 @@ from tfsnap._graph.parallelism import (
     make_sequential,
     optimize,
 )
-from tfsnap._graph.pinning import pin
+from tfsnap._graph.pinning import default_cycle_nodes, interleaves_in, pin
+from tfsnap._graph.reuse import racing_nodes, remembers, yields_remembering_datasets
 from tfsnap._graph.seeds import draws_randomly, is_unseeded
 from tfsnap._write.pipeline import WritePipeline
 
@@ -50,6 +52,10 @@ _REMEDIES = {
 
 class DifferentPipelineError(Exception):
     """The dataset is not the one that the earlier plan was made for."""
+
+
+class UnsafePlanError(Exception):
+    """The earlier plan has a cut that can lose or repeat rows."""
 
 
 class PlannedSave(NamedTuple):
@@ -102,11 +108,12 @@ def _chain(graph: Graph, steps: int) -> list[NodeDef]:
     return chain
 
 
-def _commuting_steps(graph: Graph, open_interleaves: set[str], counted: bool) -> tuple[int, int]:
-    """How many of the last steps commute, and the size of the groups that they batch."""
+def _possible_cuts(graph: Graph, open_interleaves: set[str], counted: bool) -> list[_Cut]:
+    """Each cut that has only commuting steps after it, from the output back."""
     node = graph.node(graph.output)
-    steps, multiple, ignoring = 0, 1, False
-    while True:
+    cuts, multiple, ignoring = [_Cut(0)], 1, False
+    # A captured dataset that remembers carries its state from one element to the next.
+    while not remembers(graph, graph.nested_in([node])):
         if node.op in op_kinds.BATCHES:
             if ignoring:
                 break
@@ -119,33 +126,35 @@ def _commuting_steps(graph: Graph, open_interleaves: set[str], counted: bool) ->
             node.op == "AssertCardinalityDataset" and counted and multiple == 1
         ):
             break
-        steps, node = steps + 1, graph.node(node.input[0])
-    if ignoring and any(n.op not in op_kinds.INFALLIBLE for n in graph.upstream(node.name)):
+        cuts.append(_Cut(len(cuts), multiple))
+        node = graph.node(node.input[0])
+    return cuts
+
+
+def _earliest_cut(graph: Graph, open_interleaves: set[str], counted: bool) -> tuple[int, int]:
+    """How many of the last steps can run on each part, and the size of the groups they batch."""
+    cuts = _possible_cuts(graph, open_interleaves, counted)
+    chain = _chain(graph, len(cuts) - 1)
+    steps = len(cuts) - 1
+    # Each writer has its own copy of the source. A dataset in an element would remember only the
+    # iterators that this writer has made.
+    while steps and yields_remembering_datasets(graph, chain[steps]):
+        steps -= 1
+    ops = [node.op for node in chain[:steps]]
+    if "IgnoreErrorsDataset" in ops and any(
+        node.op not in op_kinds.INFALLIBLE for node in graph.upstream(chain[steps].name)
+    ):
         # The errors of the source are ignored too, so each writer must pass over the same ones.
-        return [n.op for n in _chain(graph, steps)].index("IgnoreErrorsDataset"), 1
-    return steps, multiple
+        return ops.index("IgnoreErrorsDataset"), 1
+    return steps, cuts[steps].multiple
 
 
 def _state_in(graph: Graph) -> str | None:
-    """What makes the pipeline's functions depend on the elements before, if anything."""
-    nodes = graph.upstream()
-    for node in graph.inner_nodes(nodes):
-        if node.op in op_kinds.PYTHON and op_kinds.has_state(node):
-            return (
-                f"{node.op} (from_generator or py_function) may keep state in Python. Use "
-                "TensorFlow ops, or tf.numpy_function(..., stateful=False)"
-            )
-    for node in graph.inner_nodes(nodes):
-        if op_kinds.has_state(node):
-            return f"{node.op} may change state. Use stateless or tf.random ops in its place"
-    for node in nodes:
-        if node.op == "TfsnapReadDataset" and reader_node.epoch_key(graph, node):
-            return "a tfsnap dataset is used twice, and each use takes an epoch. Load it for each"
-        captured = [graph.captured[name] for name in node.input if name in graph.captured]
-        holds_data = node.op in ("TensorSliceDataset", "TensorDataset", "TfsnapReadDataset")
-        if not holds_data and any(tensor.dtype == tf.variant for tensor in captured):
-            return f"{node.op} takes a dataset that cannot be examined. Build it in the function"
-    return None
+    """What makes the pipeline's elements depend on those before, if anything."""
+    readers = [node for node in graph.upstream() if node.op == "TfsnapReadDataset"]
+    if any(reader_node.epoch_key(graph.top, reader) for reader in readers):
+        return "a tfsnap dataset is used twice, and each use takes an epoch. Load it for each"
+    return hidden_state(graph)
 
 
 def _loses_whole_batches(graph: Graph) -> bool:
@@ -159,7 +168,7 @@ def _loses_whole_batches(graph: Graph) -> bool:
 
 
 def _find_cut(graph: Graph, open_interleaves: set[str], counted: bool, workers: int) -> _Cut:
-    steps, multiple = _commuting_steps(graph, open_interleaves, counted)
+    steps, multiple = _earliest_cut(graph, open_interleaves, counted)
     *tail, source = _chain(graph, steps)
     splits = graph.cardinality(source.name)
     _refuse_infinite(splits)
@@ -190,7 +199,11 @@ def _find_cut(graph: Graph, open_interleaves: set[str], counted: bool, workers: 
             if _is_costly(graph, [node]) or draws_randomly(graph, [node]):
                 break
             expands = node.op == "FlatMapDataset" or node.name in open_interleaves
-            if expands and _is_costly(graph, tail[:i]):
+            if (
+                expands
+                and _is_costly(graph, tail[:i])
+                and not yields_remembering_datasets(graph, node)
+            ):
                 return _Cut(i)
     return _Cut(steps, multiple)
 
@@ -251,6 +264,8 @@ def _prepare(graph: Graph, choices: Choices, open_interleaves: set[str]) -> Writ
     *tail, source = _chain(graph, choices.cut)
     # A function that waits on I/O needs as many threads as it asked for.
     least = make_sequential(graph, tail)
+    # All writers must get the same elements from the source.
+    make_sequential(graph, racing_nodes(graph))
     for node in tail:
         if node.name in open_interleaves:
             interleave_in_file_order(node)
@@ -264,17 +279,19 @@ def _prepare(graph: Graph, choices: Choices, open_interleaves: set[str]) -> Writ
     )
 
 
-def plan(dataset: tf.data.Dataset, workers: int, earlier: Plan | None) -> PlannedSave:
-    """Plans a save on that many workers, or again as it was planned `earlier`."""
-    elements = int(dataset.cardinality())
-    _refuse_infinite(elements)
-    graph = Graph.of(tf_private.variant_of(dataset))
-    interleaves = [node.name for node in graph.upstream() if node.op in op_kinds.INTERLEAVES]
-    defaults = _default_cycle_lengths(dataset)
-    default_cycles = set()
-    if len(defaults) == len(interleaves):
-        default_cycles = {name for name, d in zip(interleaves, defaults, strict=True) if d}
+class _Pinned(NamedTuple):
+    graph: Graph
+    open_interleaves: set[str]
+    fingerprint: str
 
+
+def _pinned(dataset: tf.data.Dataset, seed: int, cycle_length: int, *, nested: bool) -> _Pinned:
+    """Without `nested`, it sees only what release 0.1.0 saw, and so has the same fingerprint."""
+    graph = Graph.of(tf_private.variant_of(dataset), nested=nested)
+    default_cycles = default_cycle_nodes(graph, dataset)
+    interleaves = sum(node.op in op_kinds.INTERLEAVES for node in graph.upstream())
+    if not nested and interleaves != len(interleaves_in(dataset)):
+        default_cycles = set()
     detach_from_original(graph)
     drop_caches(graph)
     split_csv_by_file(graph)
@@ -283,35 +300,43 @@ def plan(dataset: tf.data.Dataset, workers: int, earlier: Plan | None) -> Planne
             graph.bypass(node)
     in_any_order = dataset.options().deterministic is False
     open_interleaves = _open_interleaves(graph, default_cycles, in_any_order)
-    seed = earlier.choices.seed if earlier else secrets.randbits(62)
-    cycle_length = earlier.choices.cycle_length if earlier else os.cpu_count() or 1
     pin(graph, seed, cycle_length, default_cycles)
-    hashed = fingerprint(graph, open_interleaves)
+    return _Pinned(graph, open_interleaves, fingerprint(graph, open_interleaves))
 
-    if earlier is None:
+
+def _as_planned(dataset: tf.data.Dataset, earlier: Plan) -> _Pinned:
+    choices = earlier.choices
+    whole = _pinned(dataset, choices.seed, choices.cycle_length, nested=True)
+    if whole.fingerprint == earlier.fingerprint:
+        return whole
+    outer = _pinned(dataset, choices.seed, choices.cycle_length, nested=False)
+    if outer.fingerprint != earlier.fingerprint:
+        raise DifferentPipelineError
+    if choices.cut and yields_remembering_datasets(
+        whole.graph, _chain(whole.graph, choices.cut)[-1]
+    ):
+        raise UnsafePlanError
+    return outer
+
+
+def plan(dataset: tf.data.Dataset, workers: int, earlier: Plan | None) -> PlannedSave:
+    """Plans a save on that many workers, or again as it was planned `earlier`."""
+    elements = int(dataset.cardinality())
+    _refuse_infinite(elements)
+    if earlier:
+        graph, open_interleaves, hashed = _as_planned(dataset, earlier)
+        choices = earlier.choices
+    else:
+        seed, cycle_length = secrets.randbits(62), os.cpu_count() or 1
+        graph, open_interleaves, hashed = _pinned(dataset, seed, cycle_length, nested=True)
         cut = _find_cut(graph, open_interleaves, elements >= 0, workers)
         if cut.obstacle and elements not in (0, 1):
             logging.warning("tfsnap saves this pipeline as one part: %s.", cut.obstacle)
         choices = _choose(graph, cut, seed, cycle_length, workers)
-    elif hashed == earlier.fingerprint:
-        choices = earlier.choices
-    else:
-        raise DifferentPipelineError
     if choices.cut is None:
         pipeline = _prepare_one_part(graph, dataset)
     else:
         pipeline = _prepare(graph, choices, open_interleaves)
-    if any(node.op in op_kinds.CACHES for node in graph.upstream()):
-        elements = -1  # A cache file may hold other data than its input.
+    if any(node.op in op_kinds.MAY_MISCOUNT for node in graph.upstream()):
+        elements = -1
     return PlannedSave(pipeline, choices, hashed, elements if elements >= 0 else None)
-
-
-def _default_cycle_lengths(dataset: tf.data.Dataset) -> list[bool]:
-    """For each interleave, depth first from the output: whether its cycle length is left open.
-
-    The dataset's graph cannot tell, since it has this machine's core count in that place.
-    """
-
-    own = tf_private.has_default_cycle_length(dataset)
-    below = [d for each in tf_private.inputs_of(dataset) for d in _default_cycle_lengths(each)]
-    return below if own is None else [own, *below]

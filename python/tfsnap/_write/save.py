@@ -114,11 +114,19 @@ def _start(
     if plan is None:
         check_unused(root)
     finished = plan is not None and is_finished(root)
+    if plan and not finished:
+        plan.check_understood(root)
     workers = service.count_workers(address, service.REACH_S) if address and not finished else 0
     for_stock = stock_files(spec, compression)
     checksums = {name: zlib.crc32(data) for name, data in for_stock.items()}
     try:
         planned = planner.plan(dataset, workers, plan)
+    except planner.UnsafePlanError:
+        raise errors.make(
+            tf.errors.FailedPreconditionError,
+            f"{root} was begun by an earlier tfsnap, which could lose rows of the shuffled "
+            "datasets in this pipeline's elements. Delete the snapshot, and save it anew.",
+        ) from None
     except planner.DifferentPipelineError:
         assert plan
         if plan.tensorflow == tf.__version__:
@@ -132,7 +140,7 @@ def _start(
     if plan and plan.checksums != checksums:
         raise _refuse(root, "it was begun with elements of another structure")
     if plan and finished:
-        if changed := source_files.changes(root)[1]:
+        if changed := source_files.changes(root, planned.pipeline.folder)[1]:
             logging.warning("%s is finished, but its source %r has changed.", root, changed[0])
         return FinishedJob(root, plan)
 
@@ -183,19 +191,19 @@ def resume_stored(root: str, address: str | None, announce: Callable[[], None]) 
         raise errors.make(tf.errors.NotFoundError, f"No tfsnap save has begun at {root}.")
     if is_finished(root):
         return FinishedJob(root, plan)
+    plan.check_understood(root)
     if files.exists(f"{root}/tfsnap/pipeline"):
         announce()
-    stored = read_stored_pipeline(root)
-    if stored is None:
+    schemes.provide("s3")
+    pipeline = read_stored_pipeline(root)
+    if pipeline is None:
         raise errors.make(
             tf.errors.FailedPreconditionError,
             f"{root} does not hold its pipeline, which calls Python or is large. Run the script "
             "that began it, with resume=True.",
         )
-    pipeline, folder = stored
-    schemes.provide("s3")
-    if os.path.isdir(folder):
-        os.chdir(folder)
+    if pipeline.needs_folder:
+        os.chdir(pipeline.folder)
     if address:
         service.count_workers(address, service.REACH_S)
     return _run(Committer(root, plan, {}, new=False), pipeline, address, None)

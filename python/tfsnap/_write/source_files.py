@@ -8,15 +8,11 @@ import bisect
 import json
 import os
 
-import numpy as np
-import tensorflow as tf
-
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._format import envelope
 from tfsnap._format.plan import Choices, source_range
 from tfsnap._fs import files
 from tfsnap._graph import op_kinds
-from tfsnap._graph.nodes import value_of
 from tfsnap._write.pipeline import WritePipeline
 
 Stamps = dict[str, list[int] | None]
@@ -36,21 +32,17 @@ def _listed_files(pipeline: WritePipeline) -> list[str]:
     nodes = graph.upstream()
     if not any(node.op in op_kinds.FILE_READERS for node in nodes + graph.inner_nodes(nodes)):
         return []
-    constants = [value_of(node) for node in nodes if node.op == "Const"]
-    lists = [array for array in constants if array.dtype == object]
-    lists += [
-        np.asarray(t.numpy(), object) for t in graph.captured.values() if t.dtype == tf.string
-    ]
     paths = []
-    for strings in lists:
+    for strings in graph.string_arrays():
         names = [os.fsdecode(name) for name in strings.flat if len(name) < _LONGEST_PATH]
         if any(map(files.stamp, names[:_SAMPLE])):
             paths += names
     return paths
 
 
-def _stamp_all(paths: list[str]) -> Stamps:
-    stamps = files.map_io(files.stamp, paths, local=all(map(files.is_local, paths)))
+def _stamp_all(paths: list[str], folder: str) -> Stamps:
+    whole = [files.in_folder(folder, path) for path in paths]
+    stamps = files.map_io(files.stamp, whole, local=all(map(files.is_local, paths)))
     return dict(zip(paths, stamps, strict=True))
 
 
@@ -60,17 +52,17 @@ def stamp(pipeline: WritePipeline) -> Stamps:
         for root in snapshots_read(pipeline)
         for name in ("tfsnap/plan", "snapshot.metadata")
     ]
-    return _stamp_all(_listed_files(pipeline) + marks)
+    return _stamp_all(_listed_files(pipeline) + marks, pipeline.folder)
 
 
 def encode(stamps: Stamps) -> bytes:
     return envelope.wrap(b"SR", json.dumps(stamps).encode())
 
 
-def changes(root: str) -> tuple[Stamps, list[str]]:
+def changes(root: str, folder: str) -> tuple[Stamps, list[str]]:
     """The stamps of the save's sources as they are now, and the files whose stamps differ."""
     stored = json.loads(envelope.read(f"{root}/tfsnap/sources", b"SR") or b"{}")
-    now = _stamp_all(list(stored))
+    now = _stamp_all(list(stored), folder)
     return now, [name for name in stored if stored[name] != now[name]]
 
 
@@ -81,7 +73,7 @@ def parts_that_read(
     everywhere = dict.fromkeys(range(choices.parts), changed) if changed else {}
     if not changed or not pipeline.source or pipeline.file_list != pipeline.source:
         return everywhere
-    graph = pipeline.graph
+    graph = pipeline.resolved
     source = VariantDataset(graph.build(pipeline.source), graph.flat_spec(pipeline.source))
     starts = [source_range(choices, part)[0] for part in range(choices.parts)]
     wanted = {os.fsencode(name): name for name in changed}

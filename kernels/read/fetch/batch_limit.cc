@@ -1,0 +1,53 @@
+#include "kernels/read/fetch/batch_limit.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace tfsnap {
+namespace {
+
+// For a row that has a range and an entry in the planned reads to itself.
+constexpr int64_t kPlanBytes = 160;
+// Smaller batches skip the estimate, which would cost more than they do.
+constexpr int64_t kFewRows = 1 << 12, kFewBytes = 1 << 28;
+
+int64_t MemoryLimit() {
+  uint64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit;
+    if (getrlimit(resource, &limit) == 0)
+      bytes = std::min<uint64_t>(bytes, limit.rlim_cur);
+  }
+  return bytes / 2;
+}
+
+}  // namespace
+
+absl::Status BatchLimit::Check(int64_t rows) const {
+  if (rows <= kFewRows && Times(rows, row_.least_bytes) <= kFewBytes)
+    return absl::OkStatus();
+  int64_t bytes = row_.least_bytes;
+  if (!row_.exact) {
+    // The stored size also counts any columns that are left out.
+    int64_t stored = kEndless;
+    for (SnapshotList* list : view_.lists) {
+      const bool whole = list->takes_all_columns() && list->starts().back() > 0;
+      TFSNAP_ASSIGN(const int64_t each, whole ? list->ItemBytes() : 0);
+      stored = std::min(stored, each);
+    }
+    bytes = std::max(bytes, stored / 2);  // A record's frame is not kept.
+  }
+  if (view_.scatters || view_.total_shares > 0 || view_.by_rows)
+    bytes += kPlanBytes;
+  const int64_t limit = MemoryLimit();
+  if (Times(rows, bytes) <= limit) return absl::OkStatus();
+  return InvalidArgument(
+      "A batch of at least ", rows, " rows, of about ", bytes,
+      " bytes each, would take more than ", limit >> 20,
+      " MiB, which is half of the memory that this process can have. Use a "
+      "smaller batch size, or batch before `repeat`.");
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,106 @@
+"""Makes a pipeline give one epoch's rows again, in the same order, in any process.
+
+`distribute` restores a pipeline that cannot seek by replaying it. Unlike a save, that is on the
+training loop's path, so the pipeline keeps its threads wherever they cannot change the rows.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfsnap._graph import op_kinds, reader_node
+from tfsnap._graph.fresh_copy import detach_from_original
+from tfsnap._graph.graph import Graph, Scope
+from tfsnap._graph.nodes import NodeDef, data_inputs
+from tfsnap._graph.parallelism import cycle_length_input, make_sequential
+from tfsnap._graph.pinning import keep_order, open_cycle_lengths
+from tfsnap._graph.seeds import derive_seed, draws_randomly, is_unseeded, pin_seeds
+
+# What a parallel interleave takes for each place in its cycle: one for it, and two to prefetch.
+_THREADS_PER_CYCLE_ELEMENT = 3
+
+
+def _cycle_length_on(cores: int, scope: Scope, node: NodeDef) -> int:
+    """The cycle length that stock chooses on a machine with that many cores."""
+    if not node.op.startswith("ParallelInterleaveDatasetV"):
+        return cores
+    calls = scope.constant(node, len(data_inputs(node)) - 1)
+    if calls == tf.data.AUTOTUNE:
+        return -(-cores // _THREADS_PER_CYCLE_ELEMENT)
+    return min(int(calls or cores), cores)
+
+
+def pin_cycle_lengths(graph: Graph, default_cycles: set[str], cores: int) -> None:
+    for scope, node in open_cycle_lengths(graph, default_cycles):
+        length = _cycle_length_on(cores, scope, node)
+        node.input[cycle_length_input(node)] = scope.add_constant(length)
+
+
+def _picks_rows_randomly(graph: Graph, node: NodeDef, before_selection: bool) -> bool:
+    """Whether the random numbers in a step's functions can decide which rows come, or when.
+
+    Those in a map only change its rows' values, unless a later step selects by value.
+    """
+    if not draws_randomly(graph, [node]):
+        return False
+    inner = [(s, n) for s, n in graph.scoped_nodes([node]) if s.in_function]
+    if before_selection or any(
+        is_unseeded(s, n) or n.op in op_kinds.SELECT_BY_VALUE for s, n in inner
+    ):
+        return True
+    maps = [n for n in [node, *(n for _, n in inner)] if n.op in op_kinds.MAPS]
+    in_maps = sum(map(op_kinds.is_random, graph.inner_nodes(maps)))
+    return sum(op_kinds.is_random(n) for _, n in inner) > in_maps
+
+
+def _draws_in_order(graph: Graph, node: NodeDef) -> bool:
+    """A parallel interleave calls its function in order, but runs what that returns in parallel."""
+    inner = graph.inner_nodes([node])
+    return node.op.startswith("ParallelInterleaveDatasetV") and not any(
+        draws_randomly(graph, [n]) for n in inner if "Dataset" in n.op
+    )
+
+
+def seed_for_epoch(graph: Graph, epoch: int, host: int, counter_at: Callable[[int], str]) -> None:
+    """Makes the order of a first pass that of an epoch. Epoch 0 keeps the user's seeds.
+
+    Args:
+        graph: The pipeline.
+        epoch: Which epoch.
+        host: Goes into the seeds that the pipeline leaves open.
+        counter_at: Makes an epoch counter with a value, and returns its key.
+    """
+    top = graph.top
+    detach_from_original(graph, keep_caches=True)
+    # A node's number goes into its seed, so released orders depend on this numbering.
+    nodes = list({n.name: n for n in graph.upstream(nested=False) + graph.upstream()}.values())
+    cached = {n.name for n in graph.upstream_of(n for n in nodes if n.op in op_kinds.CACHES)}
+    selecting = [n for n in nodes if n.op.removeprefix("Experimental") in op_kinds.SELECT_BY_VALUE]
+    selected = {n.name for n in graph.upstream_of(selecting)}
+    counters: dict[bytes | str, str] = {}
+    for number, node in enumerate(nodes):
+        varies = node.name not in cached and all(
+            value.b for name, value in node.attr.items() if name.endswith("_each_iteration")
+        )
+        if node.op == "TfsnapReadDataset":
+            old = reader_node.epoch_key(top, node) or node.name
+            reader_node.set_epoch_key(
+                top, node, counters.setdefault(old, counter_at(epoch * varies))
+            )
+        elif node.op in op_kinds.SEEDED:
+            place = op_kinds.SEEDED[node.op]
+            if is_unseeded(top, node):
+                node.input[place] = top.add_constant(derive_seed(number, host, epoch * varies))
+            elif epoch and varies:
+                node.input[place] = top.add_constant(derive_seed(top.constant(node, place), epoch))
+        elif _picks_rows_randomly(graph, node, node.name in selected):
+            seeds = (derive_seed(number, host, epoch * varies, n) for n in itertools.count())
+            pin_seeds(graph, [node], seeds)
+            if not _draws_in_order(graph, node):
+                make_sequential(graph, [node])
+    for scope, node in graph.scoped_nodes(graph.upstream()):
+        if node.op == "TfsnapReadDataset" and scope.in_function:
+            # A shared counter would depend on which of the function's datasets are alive.
+            reader_node.set_epoch_key(scope, node, "")
+    keep_order(graph)
