@@ -1,0 +1,47 @@
+"""A short run of random_pipelines.py, and each dataset op by itself."""
+
+import pytest
+import tensorflow as tf
+
+import dataset_ops
+import tfsnap
+from dataset_ops import SOURCES, STEPS, UNUSABLE
+from random_pipelines import Generator, StockFails, check_restore, check_save, numbers
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    dataset_ops.write_files(folder)
+    return folder
+
+
+def test_the_generator_has_every_dataset_op():
+    assert dataset_ops.all_dataset_ops() - {*SOURCES, *STEPS} == UNUSABLE
+
+
+@pytest.mark.parametrize("op", [*SOURCES, *STEPS])
+def test_each_op_is_saved_as_stock_gives_it(op, files, save):
+    def build():
+        g = Generator(1, files)
+        return g, SOURCES[op](3, g) if op in SOURCES else STEPS[op](tf.data.Dataset.range(20), 3, g)
+
+    (_, stock), (_kept, ours) = build(), build()
+    assert numbers(tfsnap.load(save(ours))) == numbers(stock) != []
+
+
+@pytest.mark.parametrize("check", [check_save, check_restore])
+def test_random_pipelines(check, files):
+    compared = 0
+    for seed in range(20):
+        try:
+            check(seed, files)
+        except StockFails:
+            continue
+        compared += 1
+    assert compared >= 16
+
+
+def test_random_pipelines_on_a_cluster(files, cluster):
+    for seed in range(20, 28):
+        check_save(seed, files, cluster.address)
