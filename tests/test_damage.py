@@ -108,6 +108,27 @@ def test_a_newer_version_asks_for_an_upgrade(name, path):
     assert_reported(path, f"{path / name}: it has format version 2", tf.errors.UnimplementedError)
 
 
+def test_an_unknown_compression_asks_for_an_upgrade(path):
+    later = tfsnap.load(path.with_name("later"), source().element_spec, wait=True)
+    rewrap(path / "tfsnap/plan", lambda body: body[:28] + struct.pack("<I", 9) + body[32:])
+    assert_reported(
+        path, "compression number 9, so it is from a later", tf.errors.UnimplementedError
+    )
+    path.rename(path.with_name("later"))  # Now it is the kernel that finds it.
+    with pytest.raises(tf.errors.UnimplementedError, match=r"compression number 9.*Upgrade"):
+        list(later)
+
+
+@pytest.mark.parametrize("before", [b'"fingerprint"', b'"cycle_length"'])
+def test_an_unknown_key_in_the_plan_is_ignored_by_readers_and_stops_a_resume(before, path):
+    rewrap(path / "tfsnap/plan", lambda body: body.replace(before, b'"new": 1, ' + before))
+    assert len(list(tfsnap.load(path).batch(64))) == 4
+    assert inspection.verify(str(path), progress=False) == []
+    (path / "DONE").unlink()
+    with pytest.raises(tf.errors.UnimplementedError, match=r"\['new'\].*Upgrade"):
+        tfsnap.distributed_save(source(), path, resume=True)
+
+
 def test_a_huge_length_behind_a_good_checksum_allocates_nothing(path):
     for offset in (44, 52, 60):
         original = (path / "tfsnap/manifest").read_bytes()

@@ -112,3 +112,26 @@ def test_a_backup_that_cannot_be_read_is_not_taken_for_none(hundred, tmp_path):
     (tmp_path / "checkpoint").write_text("not a state file")
     with pytest.raises(tf.errors.FailedPreconditionError, match="delete the backup"):
         fit(pairs(hundred), tmp_path, "epoch")
+
+
+@pytest.mark.parametrize("hook", ["on_train_begin", "on_train_batch_begin", "on_train_batch_end"])
+def test_an_interrupted_fit_leaves_the_model_free_for_other_data(hook, hundred, tmp_path):
+    def stop_in(hook, epoch):
+        def stop(*_, **__):
+            if int(model.optimizer.iterations) > 7 * epoch:
+                raise Stop
+
+        backup = tfsnap.keras.BackupAndRestore(tmp_path, pairs(hundred), 1)
+        callbacks = [backup, keras.callbacks.LambdaCallback(**{hook: stop})]
+        with pytest.raises(Stop):
+            model.fit(backup.dataset, epochs=3, callbacks=callbacks, verbose=0)
+
+    model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1, use_bias=False)])
+    model.compile("sgd", "mse")
+    zeros = Dataset.from_tensors((tf.zeros([4, 2]), tf.zeros(4))).repeat(3)
+    stop_in("on_train_batch_end", 1)
+    stop_in(hook, 1)  # This one has restored a backup from the second epoch.
+    model.reset_metrics()
+    assert model.train_on_batch(np.zeros((4, 2), "float32"), np.zeros(4, "float32")) == 0
+    stop_in(hook, 1)
+    assert model.fit(zeros, epochs=2, verbose=0).history["loss"] == [0, 0]

@@ -117,3 +117,15 @@ def test_with_index_gives_the_stored_index_and_the_epoch(hundred):
     batches = list(dataset.as_numpy_iterator())
     assert all(np.array_equal(where["index"], values) for where, values in batches)
     assert np.concatenate([where["epoch"] for where, _ in batches]).tolist() == [0] * 90 + [1] * 90
+
+
+def test_no_indices_give_an_empty_batch(save):
+    rows = Dataset.range(9).map(
+        lambda n: {"x": tf.fill([3], n), "r": tf.ragged.range([n]), "s": "a"}
+    )
+    dataset = tfsnap.load(save(rows))
+    lookup = tf.function(lambda i: dataset[i], input_signature=[tf.TensorSpec([None], tf.int64)])
+    for batch in (dataset[[]], dataset[np.arange(0)], dataset[tf.range(0)], lookup([])):
+        assert (batch["x"].shape, batch["s"].shape, batch["r"].to_list()) == ((0, 3), (0,), [])
+    assert plain(lookup([4, 2])) == plain(dataset[[4, 2]])
+    assert tfsnap.load(save(Dataset.range(0)))[[]].shape == (0,)
