@@ -2,9 +2,10 @@
 reads it, so it holds only literals."""
 
 # All the files in a unit's folders are compiled as one, because most of the
-# time goes into TensorFlow's headers. Two units keep two cores busy.
+# time goes into TensorFlow's headers. Several units keep several cores busy.
 UNITS = {
     "reading": ["kernels/read", "kernels/format"],
+    "stream": ["kernels/stream"],
     "others": ["kernels/write", "kernels/common", "kernels/slices", "kernels/s3", "ops"],
 }
 

@@ -16,10 +16,22 @@ class MixSchedule {
  public:
   static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
-  // `quotas` are not negative and not all zero. `seed` chooses where in the
-  // period position 0 falls.
+  static constexpr int64_t kMaxPeriod = 1 << 20;
+
+  // Whether none is negative, and their sum is from 1 to kMaxPeriod.
+  static bool Accepts(const std::vector<int64_t>& quotas) {
+    int64_t period = 0;
+    for (const int64_t quota : quotas) {
+      if (quota < 0 || quota > kMaxPeriod) return false;
+      period += quota;
+    }
+    return period > 0 && period <= kMaxPeriod;
+  }
+
+  // `seed` chooses where in the period position 0 falls.
   MixSchedule(const std::vector<int64_t>& quotas, uint64_t seed);
 
+  int64_t period() const { return sources_.size(); }
   int SourceAt(int64_t position) const {
     return sources_[(position + phase_) % sources_.size()];
   }

@@ -40,6 +40,11 @@ absl::Status FailedPrecondition(const Parts&... parts) {
   return absl::FailedPreconditionError(absl::StrCat(parts...));
 }
 
+// Whether a read would fail in the same way if it were tried again.
+inline bool IsBadData(const absl::Status& status) {
+  return absl::IsDataLoss(status) || absl::IsInvalidArgument(status);
+}
+
 }  // namespace tfsnap
 
 #endif  // TFSNAP_KERNELS_FORMAT_STATUS_H_

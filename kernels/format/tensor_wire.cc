@@ -59,13 +59,17 @@ bool ParseTensor(std::string_view proto, WireTensor* tensor) {
   tensor->count = 1;
   tensor->content = {};
   tensor->typed = false;
+  tensor->packed = {};
   tensor->proto = proto;
   const bool ok =
       ForEachField(proto, [&](uint64_t field, uint64_t number, auto bytes) {
         if (field == 1) tensor->dtype = number & 0xffff;
         if (field == 2) return ParseShape(bytes, &tensor->dims);
         if (field == 4) tensor->content = bytes;
-        if (field > 4) tensor->typed = true;
+        if (field > 4) {
+          tensor->packed = tensor->typed ? std::string_view() : bytes;
+          tensor->typed = true;
+        }
         return true;
       });
   // The other dimensions of an empty tensor must not overflow either.
@@ -91,6 +95,21 @@ bool ParseRagged(const WireTensor& variant, WireRagged* ragged) {
         return field != 3 || ParseTensor(bytes, &ragged->emplace_back());
       });
   return ok && named && !ragged->empty();
+}
+
+bool ParseSparse(const WireTensor& variant, WireSparse* sparse) {
+  if (variant.dtype != kVariantType || variant.dims != Dims{3}) return false;
+  ByteReader in(variant.content);
+  const uint64_t sizes[] = {in.Varint(), in.Varint(), in.Varint()};
+  for (int part = 0; part < 3; ++part) {
+    int tensors = 0;
+    const auto visit = [&](uint64_t field, uint64_t, auto bytes) {
+      return field != 3 || (++tensors && ParseTensor(bytes, &(*sparse)[part]));
+    };
+    if (!ForEachField(in.Bytes(sizes[part]), visit) || tensors != 1)
+      return false;
+  }
+  return true;
 }
 
 bool ParseStrings(const WireTensor& tensor,

@@ -2,6 +2,7 @@
 #ifndef TFSNAP_KERNELS_FORMAT_TENSOR_WIRE_H_
 #define TFSNAP_KERNELS_FORMAT_TENSOR_WIRE_H_
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -21,16 +22,22 @@ struct WireTensor {
   int64_t count = 1;         // The product of dims.
   std::string_view content;  // The tensor_content field.
   bool typed = false;        // The values are in a field such as int_val.
+  std::string_view packed;   // That field, if it is one packed run.
   std::string_view proto;    // All of the above, encoded.
 };
 
 // A ragged tensor's row splits, outermost first, and then its values.
 using WireRagged = absl::InlinedVector<WireTensor, 2>;
 
+// A sparse tensor's indices, values and dense shape.
+using WireSparse = std::array<WireTensor, 3>;
+
 // Each returns false if the bytes are malformed.
 bool ParseTensor(std::string_view proto, WireTensor* tensor);
 // Also false if `variant` is anything but a scalar that holds a ragged tensor.
 bool ParseRagged(const WireTensor& variant, WireRagged* ragged);
+// Also false if `variant` is anything but one serialised sparse tensor.
+bool ParseSparse(const WireTensor& variant, WireSparse* sparse);
 // Splits a string tensor's content: all the lengths, and then all the bytes.
 bool ParseStrings(const WireTensor& tensor,
                   absl::InlinedVector<std::string_view, 4>* strings);

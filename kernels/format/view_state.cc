@@ -9,14 +9,27 @@
 
 namespace tfsnap {
 
+void ViewState::GoToNextEpoch(bool advance_epoch_at_end) {
+  epoch = advance_epoch_at_end ? epoch + 1 : next_epoch;
+  next_epoch = epoch + 1;
+  position = {};
+  origin = at = 0;
+  starts.assign(starts.size(), 0);
+  taken = starts;
+  ended = false;
+}
+
 std::string ViewState::Encode() const {
   return absl::StrCat(
-      "tfsnap-state;version=", kVersion, ";view=", view, ";hosts=", hosts,
-      ";snapshots=", snapshots, ";identity=", identity, ";epoch=", epoch,
-      ";next_epoch=", next_epoch, ";examples=", position.examples,
-      ";share=", position.share, ";row=", position.row, ";consumed=", consumed,
-      ";origin=", origin, ";at=", at, ";starts=", absl::StrJoin(starts, ","),
-      ";taken=", absl::StrJoin(taken, ","), ";;");
+      "tfsnap-state;version=", bookmark.empty() ? 1 : kVersion, ";view=", view,
+      ";hosts=", hosts, ";snapshots=", snapshots, ";identity=", identity,
+      ";epoch=", epoch, ";next_epoch=", next_epoch,
+      ";examples=", position.examples, ";share=", position.share,
+      ";row=", position.row, ";consumed=", consumed, ";origin=", origin,
+      ";at=", at, ";starts=", absl::StrJoin(starts, ","),
+      ";taken=", absl::StrJoin(taken, ","),
+      bookmark.empty() ? "" : ";bookmark=", bookmark, ended ? ";ended=1" : "",
+      ";;");
 }
 
 absl::StatusOr<ViewState> ViewState::Parse(std::string_view text) {
@@ -40,10 +53,11 @@ absl::StatusOr<ViewState> ViewState::Parse(std::string_view text) {
     return values;
   };
   const int64_t version = scalar("version");
-  if (bad.empty() && version != kVersion) {
-    return absl::UnimplementedError(absl::StrCat(
-        "The iterator's state has version ", version,
-        ", and this release reads version ", kVersion, ". Upgrade tfsnap."));
+  if (bad.empty() && (version < 1 || version > kVersion)) {
+    return absl::UnimplementedError(
+        absl::StrCat("The iterator's state has version ", version,
+                     ", and this release reads up to version ", kVersion,
+                     ". Upgrade tfsnap."));
   }
   ViewState state;
   state.view = fields["view"];
@@ -58,6 +72,9 @@ absl::StatusOr<ViewState> ViewState::Parse(std::string_view text) {
   state.at = scalar("at");
   state.starts = list("starts");
   state.taken = list("taken");
+  state.bookmark = fields["bookmark"];
+  if (fields.count("steps")) state.steps = scalar("steps");
+  state.ended = fields.count("ended") && scalar("ended");
   if (!bad.empty()) {
     return InvalidArgument(
         "In the iterator's state, \"", bad,

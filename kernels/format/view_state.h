@@ -4,6 +4,7 @@
 #define TFSNAP_KERNELS_FORMAT_VIEW_STATE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,8 @@ struct Position {
 };
 
 struct ViewState {
-  static constexpr int64_t kVersion = 1;
+  // A state with no bookmark is written as version 1.
+  static constexpr int64_t kVersion = 2;
 
   std::string view;       // The steps that decide the order, joined by commas.
   std::string hosts;      // The step that takes this host's share, if any.
@@ -34,6 +36,16 @@ struct ViewState {
   // `starts`, and by example `at` they have reached `taken`.
   int64_t origin = 0, at = 0;
   std::vector<int64_t> starts, taken;
+
+  // For a stream: its stages at an earlier place, from which a restore goes on
+  // to `position`, or to `steps` elements if that is set. See stream/stream.h.
+  std::string bookmark;
+  std::optional<int64_t> steps;
+
+  bool ended = false;  // Whether the consumer has been told of the end.
+
+  // Moves a view's state to the start of the epoch that follows it.
+  void GoToNextEpoch(bool advance_epoch_at_end);
 
   std::string Encode() const;
   static absl::StatusOr<ViewState> Parse(std::string_view text);

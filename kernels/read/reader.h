@@ -2,15 +2,13 @@
 #ifndef TFSNAP_KERNELS_READ_READER_H_
 #define TFSNAP_KERNELS_READ_READER_H_
 
-#include <condition_variable>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "kernels/read/decode/decoder.h"
 #include "kernels/read/fetch/cursor.h"
-#include "tensorflow/core/platform/env.h"
+#include "kernels/read/read_ahead.h"
 
 namespace tfsnap {
 
@@ -22,12 +20,11 @@ struct ReadOptions {
   int threads;
 };
 
-// One consumer calls the methods, one at a time. Only Next and Skip wait for a
-// save, and the reader's own threads never do.
-class Reader {
+// One consumer calls the methods, one at a time. Next and Skip wait for a save.
+class Reader : private ReadAhead {
  public:
   Reader(View view, ReadOptions options);
-  ~Reader();
+  ~Reader() override { Stop(); }
 
   absl::Status Next(tensorflow::CancellationManager* cancellation,
                     std::vector<tensorflow::Tensor>* out, bool* end);
@@ -45,7 +42,7 @@ class Reader {
   // For what must not run during a refresh or a change of position.
   template <typename Use>
   auto WithView(const Use& use) {
-    std::lock_guard lock(cursor_mu_);
+    std::lock_guard lock(plan_mu_);
     return use(view_);
   }
 
@@ -55,45 +52,30 @@ class Reader {
     std::vector<tensorflow::Tensor> tensors;
     Position after;
   };
-  // Consecutive elements that one thread decodes: enough of them to be worth
-  // the hand-over between threads.
-  struct Group {
+  struct ElementGroup : Group {
     std::vector<PlannedElement> planned;
     std::vector<Result> results;
     std::optional<Result> failure;  // Of planning, after the others.
-    int64_t bytes = 0;
-    bool claimed = false, done = false;
   };
 
-  bool ReadsWait() { return decoder_.loader().ReadsWait(); }
-  bool WantsGroup();
-  bool PlanGroup();
-  bool DecodeGroup(std::unique_lock<std::mutex>& lock);
-  absl::Status Fill(tensorflow::CancellationManager* cancellation, bool* end);
-  bool Work(std::unique_lock<std::mutex>& lock);
-  void Help();
+  std::shared_ptr<Group> Plan(size_t most, bool awaited) override;
+  void Compute(Group* group) override;
+  absl::Status Await(tensorflow::CancellationManager* cancellation,
+                     bool* at_end) override;
+  bool ReadsWait() override { return decoder_.loader().ReadsWait(); }
+  bool Remote() override { return decoder_.loader().remote(); }
 
   const ReadOptions options_;
   const bool by_rows_;
 
-  std::mutex cursor_mu_;  // Taken before mu_.
-  View view_;
-  Cursor cursor_;
+  View view_;      // Guarded by plan_mu_.
+  Cursor cursor_;  // Guarded by plan_mu_.
   Decoder decoder_;
 
-  std::mutex mu_;
-  std::condition_variable group_done_, work_available_;
-  std::deque<std::shared_ptr<Group>> groups_;
-  int64_t group_bytes_ = 0;
-  size_t groups_taken_ = 0;  // Since the last change of position.
-  bool planning_ = false, starved_ = false, stopped_ = false;
-
   // The consumer's own.
-  std::shared_ptr<Group> current_;
+  std::shared_ptr<ElementGroup> current_;
   size_t next_result_ = 0;
   Position position_;
-
-  std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
 };
 
 }  // namespace tfsnap

@@ -58,8 +58,8 @@ absl::Status Column::ExpectRow(int dtype, const Dims& dims) {
         " where the element_spec has ",
         tensorflow::DataTypeString(spec_.dtype));
   }
-  if (rows_ > 0 || !ragged_.empty()) {
-    if (ragged_.empty() && dims == row_dims_) return absl::OkStatus();
+  if (rows_ > 0 || needs_records()) {
+    if (!needs_records() && dims == row_dims_) return absl::OkStatus();
     return InvalidArgument("Cannot batch tensors with different shapes: [",
                            absl::StrJoin(row_dims_, ","), "] and [",
                            absl::StrJoin(dims, ","),
@@ -110,6 +110,11 @@ absl::Status Column::Add(std::string_view record) {
     if (ParseRagged(wire, &ragged_.emplace_back())) return absl::OkStatus();
     ragged_.pop_back();
   }
+  if (spec_.sparse && batch_.size() == 1 && rows_ == 0) {
+    sparse_.reserve(batch_[0]);
+    if (ParseSparse(wire, &sparse_.emplace_back())) return absl::OkStatus();
+    sparse_.pop_back();
+  }
   TFSNAP_TRY(ExpectRow(wire.dtype, wire.dims));
   if (tensorflow::DataTypeCanUseMemcpy(spec_.dtype)) {
     Tensor holder;
@@ -135,6 +140,7 @@ absl::Status Column::Add(std::string_view record) {
 
 absl::StatusOr<Tensor> Column::Finish() {
   if (!ragged_.empty()) return StackRagged(ragged_, spec_.splits, pool_);
+  if (!sparse_.empty()) return StackSparse(sparse_, pool_);
   return std::move(tensor_);
 }
 

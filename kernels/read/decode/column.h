@@ -18,6 +18,7 @@ struct ColumnSpec {
   tensorflow::PartialTensorShape shape;  // With the batch's dimensions.
   // For a ragged tensor, the type of its row splits; otherwise DT_INVALID.
   tensorflow::DataType splits = tensorflow::DT_INVALID;
+  bool sparse = false;
 };
 
 // A tensor in a record, decoded if its values are not there as plain bytes.
@@ -31,6 +32,14 @@ absl::StatusOr<std::string_view> PlainValues(const WireTensor& wire,
 absl::StatusOr<tensorflow::Tensor> StackRagged(
     const std::vector<WireRagged>& rows, tensorflow::DataType splits,
     BufferPool* pool);
+
+// The scalar variant for a ragged tensor's row splits and then its values.
+absl::StatusOr<tensorflow::Tensor> RaggedVariant(
+    std::vector<tensorflow::Tensor> parts);
+
+// Stacks sparse tensors into one, which it returns serialised.
+absl::StatusOr<tensorflow::Tensor> StackSparse(
+    const std::vector<WireSparse>& rows, BufferPool* pool);
 
 class Column {
  public:
@@ -55,7 +64,7 @@ class Column {
   void Fill(int64_t rows) { rows_ += rows; }
 
   // Whether the records so far must stay in memory until Finish.
-  bool needs_records() const { return !ragged_.empty(); }
+  bool needs_records() const { return !ragged_.empty() || !sparse_.empty(); }
   absl::StatusOr<tensorflow::Tensor> Finish();
 
  private:
@@ -75,6 +84,7 @@ class Column {
   size_t record_size_ = std::string_view::npos;
   absl::InlinedVector<char, 32> header_;
   std::vector<WireRagged> ragged_;
+  std::vector<WireSparse> sparse_;
 };
 
 }  // namespace tfsnap

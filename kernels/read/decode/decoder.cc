@@ -61,14 +61,14 @@ bool TakesWholeElements(const RowsInRead& rows) {
   }
 }
 
+}  // namespace
+
 absl::Status Blame(const RowsInRead& rows, const absl::Status& status) {
   if (status.ok() || !rows.read) return status;
   const std::string& path = rows.read->chunk().path();
   if (!absl::IsInvalidArgument(status)) return InFile(path, status);
   return InvalidArgument("Reading ", path, ": ", status.message(), ".");
 }
-
-}  // namespace
 
 absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
                              std::vector<Tensor>* out) {

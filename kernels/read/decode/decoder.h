@@ -8,11 +8,19 @@
 #include "kernels/read/decode/column.h"
 #include "kernels/read/decode/fixed_layout.h"
 #include "kernels/read/fetch/loader.h"
+#include "kernels/read/view/view.h"
 
 namespace tfsnap {
 
 // The index that random reads keep: about 40 MB, for 32 GiB of data.
 constexpr size_t kShuffleIndexBlocks = 1 << 20;
+
+inline size_t IndexBlocks(const View& view) {
+  return view.shuffles ? kShuffleIndexBlocks : view.lists.size() << 14;
+}
+
+// Puts the name of the rows' file into an error from decoding them.
+absl::Status Blame(const RowsInRead& rows, const absl::Status& status);
 
 // Thread-safe.
 class Decoder {

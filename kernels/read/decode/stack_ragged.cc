@@ -115,14 +115,20 @@ absl::StatusOr<Tensor> StackRagged(const std::vector<WireRagged>& rows,
       if (row[depth].dims.empty() || RowsAt(row, depth) < 0) return Mismatch();
     }
   }
+  std::vector<Tensor> parts;
+  for (size_t depth = 0; depth < levels; ++depth) {
+    TFSNAP_ASSIGN(parts.emplace_back(), splits == tensorflow::DT_INT32
+                                            ? JoinSplits<int32_t>(rows, depth)
+                                            : JoinSplits<int64_t>(rows, depth));
+  }
+  TFSNAP_ASSIGN(parts.emplace_back(), JoinValues(rows, pool));
+  return RaggedVariant(std::move(parts));
+}
+
+absl::StatusOr<Tensor> RaggedVariant(std::vector<Tensor> parts) {
   tensorflow::VariantTensorData data;
   data.set_type_name(std::string(kRaggedTypeName));
-  for (size_t depth = 0; depth < levels; ++depth) {
-    TFSNAP_ASSIGN(*data.add_tensors(), splits == tensorflow::DT_INT32
-                                           ? JoinSplits<int32_t>(rows, depth)
-                                           : JoinSplits<int64_t>(rows, depth));
-  }
-  TFSNAP_ASSIGN(*data.add_tensors(), JoinValues(rows, pool));
+  for (Tensor& part : parts) *data.add_tensors() = std::move(part);
   Tensor result(tensorflow::DT_VARIANT, {});
   tensorflow::Variant& variant = result.scalar<tensorflow::Variant>()();
   variant = NewRaggedVariant();

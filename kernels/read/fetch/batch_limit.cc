@@ -13,6 +13,8 @@ constexpr int64_t kPlanBytes = 160;
 // Smaller batches skip the estimate, which would cost more than they do.
 constexpr int64_t kFewRows = 1 << 12, kFewBytes = 1 << 28;
 
+}  // namespace
+
 int64_t MemoryLimit() {
   uint64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
@@ -22,8 +24,6 @@ int64_t MemoryLimit() {
   }
   return bytes / 2;
 }
-
-}  // namespace
 
 absl::Status BatchLimit::Check(int64_t rows) const {
   if (rows <= kFewRows && Times(rows, row_.least_bytes) <= kFewBytes)

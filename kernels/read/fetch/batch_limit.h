@@ -8,6 +8,9 @@
 
 namespace tfsnap {
 
+// Half of the memory that the process can have.
+int64_t MemoryLimit();
+
 // What the element spec says about the memory that one row takes.
 struct RowSize {
   int64_t least_bytes = 0;

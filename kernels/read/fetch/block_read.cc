@@ -27,7 +27,8 @@ absl::Status BlockRead::LoadOnce(ReadContext* context) {
   std::lock_guard lock(mu_);
   if (!loaded_) {
     status_ = Read(context);
-    loaded_.store(true, std::memory_order_release);
+    loaded_.store(status_.ok() || IsBadData(status_),
+                  std::memory_order_release);
   }
   return status_;
 }
@@ -39,6 +40,7 @@ absl::Status BlockRead::Read(ReadContext* context) {
   const size_t first = FindBlock(units, begin_);
   const size_t end = FindBlock(units, end_ - 1) + 1;
   first_unit_ = units[first];
+  elements_ = {};
   TFSNAP_TRY(context->disk.Watch([&] {
     return chunk_->Read(*index, first, end, context->pool.get(), &elements_);
   }));

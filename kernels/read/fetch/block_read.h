@@ -47,7 +47,8 @@ class BlockRead {
         end_(end),
         bytes_(bytes) {}
 
-  // Reads on the first call; later calls give the same result.
+  // Reads on the first call. Later calls give the same result, unless that was
+  // an error that may pass.
   absl::Status Load(ReadContext* context) {
     return loaded_.load(std::memory_order_acquire) ? status_
                                                    : LoadOnce(context);

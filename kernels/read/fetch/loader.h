@@ -25,7 +25,7 @@ class Loader {
   bool remote() const { return remote_; }
   bool ReadsWait() const { return remote_ || context_.disk.slow(); }
   // Starts to load the first reads, as many as a bound on memory allows, and
-  // says how many. An error stays in its read, for Load to give.
+  // says how many. Errors are left for Load to give.
   size_t LoadAhead(absl::Span<const RowsInRead> by_read);
 
   ReadContext& context() { return context_; }

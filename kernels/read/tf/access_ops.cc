@@ -1,19 +1,12 @@
 // The ops that reach into a view other than by iterating over it, and those
 // that a distributed iterator keeps its counts with.
 #include "kernels/common/function_kernel.h"
+#include "kernels/common/holder.h"
 #include "kernels/common/io_threads.h"
 #include "kernels/read/tf/read_dataset.h"
 
 namespace tfsnap {
 namespace {
-
-absl::StatusOr<const ReadDataset*> ViewIn(const Tensor& variant) {
-  DatasetBase* dataset;
-  TFSNAP_TRY(tensorflow::data::GetDatasetFromVariantTensor(variant, &dataset));
-  if (dataset->type_string() == "TfsnapReadDataset")
-    return static_cast<ReadDataset*>(dataset);
-  return InvalidArgument("The dataset is not a tfsnap view.");
-}
 
 absl::StatusOr<int64_t> ScalarInt(const Tensor& tensor) {
   if (tensor.dims() != 0) return InvalidArgument("Expected a scalar.");
@@ -25,7 +18,7 @@ bool Flag(OpKernelContext* ctx, const char* name) {
 }
 
 absl::Status Gather(OpKernelContext* ctx) {
-  TFSNAP_ASSIGN(const ReadDataset* view, ViewIn(ctx->input(0)));
+  TFSNAP_ASSIGN(const ReadDataset* view, ReadDataset::In(ctx->input(0)));
   if (view->output_dtypes() != ctx->op_kernel().output_types()) {
     return InvalidArgument("output_types are not those of the view.");
   }
@@ -53,7 +46,7 @@ absl::Status ReadThrough(Chunk* chunk) {
 }
 
 absl::Status DescribeChunks(OpKernelContext* ctx) {
-  TFSNAP_ASSIGN(const ReadDataset* dataset, ViewIn(ctx->input(0)));
+  TFSNAP_ASSIGN(const ReadDataset* dataset, ReadDataset::In(ctx->input(0)));
   TFSNAP_ASSIGN(int64_t first, ScalarInt(ctx->input(1)));
   TFSNAP_ASSIGN(int64_t count, ScalarInt(ctx->input(2)));
   TFSNAP_ASSIGN(std::vector<Chunk*> chunks, dataset->ListChunks());
@@ -74,15 +67,6 @@ absl::Status DescribeChunks(OpKernelContext* ctx) {
   });
 }
 
-// Keeps an epoch counter alive for as long as Python keeps the tensor.
-struct CounterHolder {
-  std::string TypeName() const { return "tfsnap::CounterHolder"; }
-  void Encode(tensorflow::VariantTensorData*) const {}
-  bool Decode(const tensorflow::VariantTensorData&) { return false; }
-
-  std::shared_ptr<EpochCounter> counter;
-};
-
 absl::Status Epoch(OpKernelContext* ctx) {
   TFSNAP_ASSIGN(std::string key, ScalarString(ctx->input(0), "epochs"));
   TFSNAP_ASSIGN(int64_t wanted, ScalarInt(ctx->input(1)));
@@ -91,10 +75,8 @@ absl::Status Epoch(OpKernelContext* ctx) {
   for (int64_t now = *counter;
        now < wanted && !counter->compare_exchange_weak(now, wanted);) {
   }
-  Tensor holder(tensorflow::DT_VARIANT, {});
-  holder.scalar<tensorflow::Variant>()() = CounterHolder{counter};
   ctx->set_output(0, Tensor(counter->load()));
-  ctx->set_output(1, holder);
+  ctx->set_output(1, HolderOf(counter));
   return absl::OkStatus();
 }
 

@@ -1,15 +1,12 @@
 #include "kernels/read/tf/read_dataset.h"
 
 #include "kernels/read/tf/batch_size_mark.h"
-#include "tensorflow/core/platform/cpu_info.h"
 
 namespace tfsnap {
 namespace {
 
 using tensorflow::data::kInfiniteCardinality;
 using tensorflow::data::kUnknownCardinality;
-
-constexpr int kMaxThreads = 8;
 
 RowSize SizeOfRow(const std::vector<ColumnSpec>& columns, int batch_rank) {
   RowSize row;
@@ -72,12 +69,7 @@ class ReadDataset::Iterator
       splits_ = ctx->split_providers()[0];
       for (SnapshotList* list : view.lists) list->NeedFinalOrder();
     }
-    // A private thread pool is how tf.data's options bound a pipeline's
-    // threads. One core is left to the consumer.
-    const int threads =
-        std::clamp(std::min(ctx->runner_threadpool_size(),
-                            tensorflow::port::MaxParallelism() - 1),
-                   1, kMaxThreads);
+    const int threads = ThreadsAhead(ctx->runner_threadpool_size());
     reader_.emplace(std::move(view),
                     ReadOptions{d.columns_, d.row_size_, d.list_input(),
                                 d.timeout_, threads});
@@ -105,6 +97,7 @@ class ReadDataset::Iterator
     std::lock_guard lock(mu_);
     for (;;) {
       TFSNAP_TRY(reader_->Next(ctx->cancellation_manager(), out, end));
+      state_.ended = *end;
       if (!*end || !splits_) return absl::OkStatus();
       Tensor split;
       TFSNAP_TRY(splits_->GetNext(&split, end));
@@ -159,6 +152,9 @@ class ReadDataset::Iterator
  private:
   absl::Status GoOnFrom(std::string_view text, RestorePolicy policy) {
     TFSNAP_ASSIGN(ViewState saved, ViewState::Parse(text));
+    if (saved.ended && policy != RestorePolicy::kExact) {
+      saved.GoToNextEpoch(dataset()->advance_epoch_at_end_);
+    }
     absl::Status status;
     reader_->Reposition([&](View* view, Cursor* cursor) {
       status = RestoreState(saved, policy, view);
@@ -168,6 +164,7 @@ class ReadDataset::Iterator
     });
     TFSNAP_TRY(status);
     state_.epoch = saved.epoch;
+    state_.ended = saved.ended;
     *dataset()->epochs_ =
         dataset()->advance_epoch_at_end_ ? saved.epoch : saved.next_epoch;
     return absl::OkStatus();
@@ -208,8 +205,10 @@ absl::Status ReadDataset::Init() {
   epochs_ = EpochCounterFor(epochs);
   TFSNAP_ASSIGN(view_, NewView());
   for (size_t i = view_.by_rows; i < outputs; ++i) {
+    const int splits = splits_types_[i];
     columns_.push_back({output_dtypes()[i], output_shapes()[i],
-                        static_cast<tensorflow::DataType>(splits_types_[i])});
+                        static_cast<tensorflow::DataType>(std::max(splits, 0)),
+                        /*sparse=*/splits < 0});
   }
   row_size_ = SizeOfRow(columns_, view_.by_rows ? 0 : view_.batch_levels);
   bool fits = !columns_.empty() && (view_.total_shares == 0 || view_.by_rows ||
@@ -220,6 +219,14 @@ absl::Status ReadDataset::Init() {
   }
   return fits ? absl::OkStatus()
               : InvalidArgument("The reader's outputs do not fit its view.");
+}
+
+absl::StatusOr<const ReadDataset*> ReadDataset::In(const Tensor& variant) {
+  DatasetBase* dataset;
+  TFSNAP_TRY(tensorflow::data::GetDatasetFromVariantTensor(variant, &dataset));
+  if (dataset->type_string() == "TfsnapReadDataset")
+    return static_cast<ReadDataset*>(dataset);
+  return InvalidArgument("The dataset is not a tfsnap view.");
 }
 
 absl::StatusOr<View> ReadDataset::NewView() const {

@@ -31,6 +31,15 @@ class ReadDataset : public SerializableDataset {
   explicit ReadDataset(OpKernelContext* ctx);
   absl::Status Init();
 
+  // The dataset in a variant tensor, if it is one of these.
+  static absl::StatusOr<const ReadDataset*> In(const Tensor& variant);
+
+  absl::StatusOr<View> NewView() const;
+  const std::vector<ColumnSpec>& columns() const { return columns_; }
+  RowSize row_size() const { return row_size_; }
+  absl::Duration timeout() const { return timeout_; }
+  const std::shared_ptr<EpochCounter>& epochs() const { return epochs_; }
+
   // The elements at `indices`, stacked in that shape. Negative ones count from
   // the end.
   absl::Status Gather(const Tensor& indices,
@@ -56,8 +65,6 @@ class ReadDataset : public SerializableDataset {
   class Iterator;
   class Splits;
   struct Lookup;
-
-  absl::StatusOr<View> NewView() const;
 
   std::vector<int> splits_types_;
   bool advance_epoch_at_end_ = false, strict_ = true;

@@ -138,8 +138,9 @@ absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
         "view.");
   }
   const int64_t shares = std::max<int64_t>(view->total_shares, 1);
+  const bool has_rows = view->by_rows || policy != RestorePolicy::kExact;
   const int64_t rows =
-      view->by_rows ? (view->item_examples + shares - 1) / shares : 1;
+      has_rows ? (view->item_examples + shares - 1) / shares : 1;
   if (position.share >= view->shares || position.row >= rows) {
     return InvalidArgument("The iterator's state is at row ", position.row,
                            " of share ", position.share,

@@ -12,7 +12,6 @@
 namespace tfsnap {
 namespace {
 
-constexpr int64_t kMaxPeriod = 1 << 20;
 constexpr int64_t kMaxInt = (int64_t{1} << 31) - 1;
 
 class Parser {
@@ -165,17 +164,11 @@ class Parser {
 
   bool AddMix() {
     if (args_.size() < 2 || args_.size() - 1 > stack_.size()) return false;
-    int64_t period = 0;
-    for (size_t i = 1; i < args_.size(); ++i) {
-      if (!Within(i, 0, kMaxPeriod)) return false;
-      period += args_[i];
-    }
-    if (period == 0 || period > kMaxPeriod || view_.batch_levels) return false;
+    const std::vector quotas(args_.begin() + 1, args_.end());
+    if (!MixSchedule::Accepts(quotas) || view_.batch_levels) return false;
     std::vector<std::unique_ptr<Node>> children(args_.size() - 1);
     std::generate(children.rbegin(), children.rend(), [&] { return Pop(); });
-    auto mix = std::make_unique<Mix>(
-        std::move(children), std::vector(args_.begin() + 1, args_.end()),
-        args_[0]);
+    auto mix = std::make_unique<Mix>(std::move(children), quotas, args_[0]);
     view_.top_mix = mix.get();
     stack_.push_back(std::move(mix));
     return true;

@@ -34,4 +34,12 @@ def assembler(spec: Spec) -> Callable[[list[tf.Tensor]], Any]:
             return tf_private.decode_ragged_rows(flat[0], spec)
 
         return ragged
+    if type(spec) is tf.SparseTensorSpec:
+
+        def sparse(flat: list[tf.Tensor]) -> tf.SparseTensor:
+            if not tf.executing_eagerly():
+                return tf_private.from_flat(spec, flat)
+            return tf_private.decode_sparse(flat[0], spec.dtype)
+
+        return sparse
     return functools.partial(tf_private.from_flat, spec)

@@ -1,4 +1,4 @@
-"""Element specs: which can be stored, how they come back, and parts of them."""
+"""Element specs: which can be stored, and how they come back."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -93,43 +93,15 @@ def _compatible(x: Any, y: Any) -> bool:
     return isinstance(x, tf.TypeSpec) and x.is_compatible_with(y)
 
 
-def select(spec: Spec, columns: Any) -> tuple[Spec, list[int]]:
-    """The spec of some keys or positions, and where their tensors are in a stored element."""
-    if columns is None:
-        return spec, list(range(len(tf_private.flat_specs(spec))))
-    if not isinstance(spec, Mapping | tuple):
-        raise ValueError("`columns` needs elements that are dicts or tuples; these are neither.")
-    keys: list[Any] = sorted(spec) if isinstance(spec, Mapping) else list(range(len(spec)))
-    names = dict(zip(getattr(spec, "_fields", ()), keys, strict=False))
-    if isinstance(spec, tuple):
-        names |= {key - len(keys): key for key in keys}
-    wanted: list[Any] = [columns] if isinstance(columns, str | int) else list(columns)
-    for key in wanted:
-        if key not in keys and key not in names:
-            raise ValueError(f"There is no column {key!r}. The snapshot has {keys}.")
-    wanted = [names.get(key, key) for key in wanted]
-    places, start = {}, 0
-    for key in keys:
-        places[key] = range(start, start + len(tf_private.flat_specs(spec[key])))
-        start = places[key].stop
-    if isinstance(spec, Mapping):
-        selected: Spec = {key: spec[key] for key in wanted}
-        wanted = sorted(selected)
-    else:
-        selected = tuple(spec[key] for key in wanted)
-    tensors = [place for key in wanted for place in places[key]]
-    if not tensors:
-        raise ValueError(f"`columns` selects no tensor. The snapshot has {keys}.")
-    return selected, tensors
-
-
 def splits_types(spec: Spec) -> list[int]:
-    """For each flat tensor, the type of its row splits, or 0 if it is not ragged."""
-    return [
-        leaf.row_splits_dtype.as_datatype_enum if isinstance(leaf, tf.RaggedTensorSpec) else 0
-        for leaf in tf_private.leaves(spec)
-        for _ in tf_private.flat_specs(leaf)
-    ]
+    """For each flat tensor: the type of its row splits if it is ragged, -1 if sparse, else 0."""
+
+    def code(leaf: tf.TypeSpec) -> int:
+        if isinstance(leaf, tf.RaggedTensorSpec):
+            return int(leaf.row_splits_dtype.as_datatype_enum)
+        return -1 if isinstance(leaf, tf.SparseTensorSpec) else 0
+
+    return [code(leaf) for leaf in tf_private.leaves(spec) for _ in tf_private.flat_specs(leaf)]
 
 
 def empty_batch(spec: Spec) -> Any:
@@ -140,6 +112,8 @@ def empty_batch(spec: Spec) -> Any:
             return None
         if not isinstance(leaf, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
             raise TypeError(f"Only dense, ragged and sparse tensors split among hosts: {leaf}.")
+        if leaf.shape.rank == 0:
+            return tf.zeros([], leaf.dtype)
         known = leaf.shape.as_list() if leaf.shape.rank else [0]
         shape = [0] + [size or 0 for size in known[1:]]
 

@@ -8,11 +8,16 @@ import tensorflow as tf
 from tensorflow.core.framework import function_pb2, tensor_pb2
 from tensorflow.core.protobuf import snapshot_pb2, status_pb2, struct_pb2
 from tensorflow.python.data.experimental.ops import data_service_ops
-from tensorflow.python.data.ops import dataset_ops, iterator_ops
+from tensorflow.python.data.ops import dataset_ops, iterator_ops, shuffle_op
 from tensorflow.python.data.util import nest, structure
 from tensorflow.python.eager import cancellation, context
-from tensorflow.python.framework import composite_tensor, errors_impl, op_def_registry
-from tensorflow.python.ops import gen_dataset_ops, gen_ragged_conversion_ops
+from tensorflow.python.framework import (
+    composite_tensor,
+    errors_impl,
+    function_def_to_graph,
+    op_def_registry,
+)
+from tensorflow.python.ops import gen_dataset_ops, gen_ragged_conversion_ops, gen_sparse_ops
 from tensorflow.python.ops.ragged import row_partition
 from tensorflow.python.saved_model import nested_structure_coder, save_context
 from tensorflow.python.trackable import base as trackable
@@ -72,6 +77,14 @@ class WrappedDataset(dataset_ops.DatasetV2):
     def _inputs(self) -> list[tf.data.Dataset]:
         return list(self.__inputs)
 
+    def running_variant(self) -> tf.Tensor:
+        """The variant that ops get, if that is not the one that it was made with."""
+        return self._variant_tensor_attr
+
+    @property
+    def _variant_tensor(self) -> tf.Tensor:
+        return self.running_variant()
+
 
 def inputs_of(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
     return list(dataset._inputs())
@@ -80,6 +93,39 @@ def inputs_of(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
 def map_function(mapped: tf.data.Dataset) -> Any:
     """The concrete function of a `map`, which takes and gives flat tensors."""
     return mapped._map_func.function
+
+
+def filter_function(filtered: tf.data.Dataset) -> Any:
+    return filtered._predicate.function
+
+
+def is_shuffle(dataset: tf.data.Dataset) -> bool:
+    return isinstance(dataset, shuffle_op._ShuffleDataset)
+
+
+def shuffle_seeds(shuffled: tf.data.Dataset) -> tuple[tf.Tensor, tf.Tensor]:
+    """The two seeds that stock has made of the given one and the global one; zeros for none."""
+    return shuffled._seed, shuffled._seed2
+
+
+def padding_of(padded: tf.data.Dataset) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+    """A `padded_batch`'s shapes and values, one of each for each tensor."""
+    return leaves(padded._padded_shapes), leaves(padded._padding_values)
+
+
+def called_graph(call: tf.Operation) -> tf.Graph:
+    """The body of the function that a PartitionedCall runs."""
+    with call.graph.as_default():
+        function = call.graph._get_function(call.get_attr("f").name)
+        shapes = [tensor.shape for tensor in call.inputs]
+        return function_def_to_graph.function_def_to_graph(
+            function.cached_definition, input_shapes=shapes
+        )
+
+
+def to_flat_rows(spec: tf.TypeSpec, value: Any) -> list[tf.Tensor]:
+    """A batch as tensors whose first dimension is its rows, even if it is ragged or sparse."""
+    return spec._to_batched_tensor_list(value)
 
 
 def describe_interleave(dataset: tf.data.Dataset) -> tuple[str, bool] | None:
@@ -106,8 +152,17 @@ def decode_ragged_rows(variant: tf.Tensor, spec: tf.RaggedTensorSpec) -> tf.Ragg
     return tf.RaggedTensor(values, rows, internal=True)
 
 
+def decode_sparse(variant: tf.Tensor, dtype: tf.DType) -> tf.SparseTensor:
+    """An eager sparse tensor, without the ops that only give a graph its static shapes."""
+    return tf.SparseTensor(*gen_sparse_ops.deserialize_sparse(variant, dtype))
+
+
 def variant_of(dataset: tf.data.Dataset) -> tf.Tensor:
     return dataset._variant_tensor
+
+
+def is_eager(dataset: tf.data.Dataset) -> bool:
+    return not tf.is_symbolic_tensor(variant_of(dataset))
 
 
 def batch_spec(spec: Spec, size: int | None) -> Spec:

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import tf_private
+from tfsnap._base import specs, tf_private
 from tfsnap._base.assembly import assembler
 from tfsnap._base.tf_private import Spec
 
@@ -34,6 +34,13 @@ class VariantDataset(tf_private.WrappedDataset):
             return super().__iter__()
         with tf.device(tf_private.variant_of(self).device):
             return _Iterator(self)
+
+
+def apply_op(op: Any, dataset: tf.data.Dataset, spec: Spec, *inputs: Any) -> tf.data.Dataset:
+    """The result of a dataset op whose first input is `dataset`."""
+    with tf.device("CPU:0"):
+        variant = op(tf_private.variant_of(dataset), *inputs, **specs.output_attrs(spec))
+    return VariantDataset(variant, spec, [dataset])
 
 
 def iterator_on(resource: tf.Tensor, spec: Spec) -> tf.data.Iterator:

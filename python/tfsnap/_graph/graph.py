@@ -24,7 +24,8 @@ from tfsnap._graph.nodes import NodeDef, function_attrs, producer, value_of
 from tfsnap._native.library import ops
 
 _NESTED = "_tfsnap_nested"  # Marks the Identity node that stands for a tensor of datasets.
-_BATCH_SIZE_MARK = "BatchDatasetV1001"  # See kernels/read/tf/batch_size_mark.h.
+# The first input of these is the same dataset in a form that can be examined.
+_STAND_INS = ("BatchDatasetV1001", "TfsnapStreamDataset")
 _DATASET_TYPE = b"tensorflow::DatasetVariantWrapper"
 _DATA_TYPES = {b"", b"RaggedTensorVariant", b"tensorflow::Tensor"}  # The last is for sparse ones.
 
@@ -97,9 +98,10 @@ class Graph:
         names = [node.name for node in holes]
         graph = cls(definition, output.numpy().decode(), dict(zip(names, captured, strict=True)))
         for node in graph.upstream():
-            if node.op == _BATCH_SIZE_MARK:
+            if node.op in _STAND_INS:
                 graph.bypass(node)
-            elif nested and node.name in graph.captured and node.name != graph.output:
+        for node in graph.upstream():
+            if nested and node.name in graph.captured and node.name != graph.output:
                 # An output that is a placeholder is a dataset with no graph.
                 graph._unfold(node)
         return graph

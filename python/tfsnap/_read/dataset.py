@@ -1,34 +1,52 @@
-"""`tfsnap.Dataset`: a tf.data.Dataset that fuses what it can into the reader."""
+"""`tfsnap.Dataset`: a tf.data.Dataset that records its steps, in order to run them itself."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tfsnap._base import arguments, errors, specs, tf_private
-from tfsnap._base.assembly import assembler
+from tfsnap._base import arguments, tf_private
 from tfsnap._base.variant_dataset import VariantDataset, unoptimized
-from tfsnap._native.library import ops
-from tfsnap._read.pipeline import ReadPipeline, StockCall, traced_map, with_current_values
-from tfsnap._read.split_warning import Reshuffled, note_half
+from tfsnap._read import explain, view_steps
+from tfsnap._read.after_stock import STOCK_STEPS, AfterStock
+from tfsnap._read.indexing import Indexer
+from tfsnap._read.pipeline import ReadPipeline
+from tfsnap._read.split_warning import note_half
 from tfsnap._read.state import NumpyIterator
-from tfsnap._read.view import Shares, View, new_key
+from tfsnap._read.steps.batch import Batch, PaddedBatch, RaggedBatch
+from tfsnap._read.steps.buckets import Buckets
+from tfsnap._read.steps.cache import Cache
+from tfsnap._read.steps.enumerate import Enumerate
+from tfsnap._read.steps.filter import Filter
+from tfsnap._read.steps.ignore_errors import IgnoreErrors
+from tfsnap._read.steps.map import Map
+from tfsnap._read.steps.repeat import Repeat
+from tfsnap._read.steps.settings import Setting
+from tfsnap._read.steps.shuffle import Shuffle
+from tfsnap._read.steps.step import Step
+from tfsnap._read.steps.subsequence import Subsequence
+from tfsnap._read.steps.unbatch import Unbatch
+from tfsnap._read.stream import Note
+from tfsnap._read.view import Shares
 
-_LARGEST = 2**61  # Of the reader's positions.
-_LONGEST_ROW = 2**28  # Of `pack`. With its segment ids and positions, such a row takes 3 GiB.
+
+def _bound(method: str, *args: Any, **keywords: Any) -> dict[str, Any]:
+    """The arguments of a call of stock's method by name, with its defaults."""
+    given = inspect.signature(getattr(tf.data.Dataset, method)).bind(None, *args, **keywords)
+    given.apply_defaults()
+    return dict(list(given.arguments.items())[1:])
 
 
 @tf_private.unconverted
 class Dataset(VariantDataset):
     """A `tf.data.Dataset` over snapshots, as `tfsnap.load` returns it.
 
-    `batch`, `skip`, `take`, `shard` and `repeat` give what stock gives, but inside the reader:
-    what they pass over is never read. After any method but those, the ones defined here, `map`,
-    `prefetch` and `with_options`, the result is a plain dataset.
+    Its methods take stock's arguments and give stock's elements. Most run inside tfsnap's reader,
+    and `explain` says which. After any other, the rest of the pipeline is stock's.
 
     >>> tfsnap.load(numbers).skip(2).batch(3)[1].numpy()
     array([5, 6, 7])
@@ -37,144 +55,157 @@ class Dataset(VariantDataset):
     def __init__(
         self, pipeline: ReadPipeline, built: tf.data.Dataset | None = None, parent: object = None
     ) -> None:
-        built = pipeline.build() if built is None else built
-        super().__init__(tf_private.variant_of(built), built.element_spec, [built])
+        if built is None and (pipeline.shares or not tf.executing_eagerly()):
+            built = pipeline.for_plain_iteration() if pipeline.shares else pipeline.stock
+        # Most datasets are only a step on the way to another, so one is built when it is used.
+        self._built, self._like = built, pipeline.stock if built is None else built
+        super().__init__(tf_private.variant_of(self._like), self._like.element_spec, [self._like])
         self._pipeline = pipeline
         # The kernels share snapshots and epochs for as long as a dataset holds them.
         self._parent = (parent,)
+        if size := pipeline.batch_size:
+            tf_private.show_as_batched(self, size)
+
+    def running_variant(self) -> tf.Tensor:
+        if self._built is None:
+            with tf.init_scope():
+                self._built = self._pipeline.for_plain_iteration()
+        return tf_private.variant_of(self._built)
+
+    def cardinality(self) -> tf.Tensor:
+        return self._like.cardinality()
+
+    def options(self) -> tf.data.Options:
+        return self._like.options()
 
     @functools.cached_property
     def _with_own_epochs(self) -> tuple[ReadPipeline, tf.data.Dataset]:
-        view = dataclasses.replace(self._pipeline.view, epoch_key=new_key())
-        return dataclasses.replace(self._pipeline, view=view), view.read()  # Holds the counter.
+        pipeline = self._pipeline.with_own_epochs()
+        assert pipeline.as_view
+        return pipeline, pipeline.as_view.view.read()  # Which holds the counter.
 
-    def _refined(self, view: View, stock: Callable[[], tf.data.Dataset] | None = None) -> "Dataset":
-        pipeline = dataclasses.replace(self._pipeline, view=view)
-        fused = pipeline.fully_fused or pipeline.shares or stock is None
-        return Dataset(pipeline, None if fused or stock is None else stock(), self)
+    def _as_stock(self) -> tf.data.Dataset:
+        """The same dataset, with none of these methods."""
+        return VariantDataset(tf_private.variant_of(self), self.element_spec, [self])
 
-    def _unmapped_view(self, method: str) -> View:
-        if self._pipeline.mapped or self._pipeline.shares:
-            raise TypeError(
-                f"{method} works on the stored elements. Use it before `map` and `host_shard`."
+    def _left_to_stock(self, dataset: tf.data.Dataset, step: str, why: str) -> AfterStock:
+        return AfterStock(
+            dataset, lambda: explain.notes_of(self._pipeline), Note(step, "stock's", why)
+        )
+
+    def _then(self, make: Callable[[tf.data.Dataset], Step], levels: int = 0) -> Any:
+        """The dataset after the step that `make` makes on stock's dataset before it."""
+        old = self._pipeline
+        if old.shares:
+            return self._then_on_share(make)
+        step = make(old.stock)
+        new = old.then(step, levels)
+        is_plain = old.is_plainly_stocks or not old.streams
+        if not new.as_view and not new.streams:
+            blocker = next(each for each in new.steps if not each.streams)
+            why = (
+                "of its arguments, or of being in a tf.function"
+                if blocker is step
+                else f"of `{blocker.name}`"
             )
-        return self._pipeline.view
+            return self._left_to_stock(
+                step.stock if is_plain else make(self._as_stock()).stock, step.name, why
+            )
+        if tf.executing_eagerly() or new.fully_fused:
+            return Dataset(new, None, self)
+        # In a graph the new step is stock's, on top of whatever runs the steps so far.
+        is_stocks = is_plain or self._built is old.stock
+        return Dataset(new, step.stock if is_stocks else step.again(self._as_stock()).stock, self)
 
-    def _subsequence(
-        self, start: int, stride: int, limit: int, stock: Callable[[], tf.data.Dataset]
-    ) -> "Dataset":
-        start, stride = min(start, _LARGEST), min(stride, _LARGEST)
-        return self._refined(
-            self._pipeline.view.then("slice", start, stride, max(limit, -1)), stock
+    def _then_on_share(self, make: Callable[[tf.data.Dataset], Step]) -> Any:
+        old, step = self._pipeline, make(self._as_stock())
+        if step.one_for_one:
+            return Dataset(dataclasses.replace(old, on_shares=(*old.on_shares, step)), None, self)
+        if isinstance(step, Subsequence | Repeat) and step.streams:
+            return Dataset(old.then(step.again(old.stock)), None, self)
+        return self._left_to_stock(step.stock, step.name, "it comes after `host_shard`")
+
+    def _subsequence(self, method: str, *given: Any, name: str | None) -> "Dataset":
+        numbers = [n for n in map(arguments.constant_integer, given) if n is not None]
+        if len(numbers) == len(given):
+            note_half(self._pipeline, method, *numbers)
+        return self._then(lambda before: Subsequence(before, method, *given, name=name))
+
+    def _batch(self, kind: type[Batch], *args: Any, **keywords: Any) -> "Dataset":
+        last, given = self._pipeline.steps[-1], _bound(kind.method, *args, **keywords)
+        fixed = (
+            isinstance(last, Map)
+            and given.get("num_parallel_calls") is None
+            and last.fuses_with_batch
         )
+        return self._then(lambda before: kind(before, fixed=fixed, **given), levels=1)
 
-    def skip(self, count: Any, name: str | None = None) -> tf.data.Dataset:
-        def stock() -> tf.data.Dataset:
-            return tf.data.Dataset.skip(self, count, name)
+    def batch(self, *args: Any, **keywords: Any) -> "Dataset":
+        return self._batch(Batch, *args, **keywords)
 
-        number = arguments.constant_integer(count)
-        if number is None:
-            return stock()
-        self._note_half("skip", number)
-        return self._subsequence(max(number, 0), 1, 0 if number < 0 else -1, stock)
+    def bucket_by_sequence_length(self, *args: Any, **keywords: Any) -> "Dataset":
+        given = _bound("bucket_by_sequence_length", *args, **keywords)
+        length = given.pop("element_length_func")
+        return self._then(lambda before: Buckets(before, length, **given), levels=1)
 
-    def take(self, count: Any, name: str | None = None) -> tf.data.Dataset:
-        def stock() -> tf.data.Dataset:
-            return tf.data.Dataset.take(self, count, name)
+    def cache(self, filename: Any = "", name: str | None = None) -> "Dataset":
+        return self._then(lambda before: Cache(before, filename, name))
 
-        number = arguments.constant_integer(count)
-        if number is None:
-            return stock()
-        self._note_half("take", number)
-        return self._subsequence(0, 1, number, stock)
+    def enumerate(self, start: Any = 0, name: str | None = None) -> "Dataset":
+        return self._then(lambda before: Enumerate(before, start, name))
 
-    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> tf.data.Dataset:
-        def stock() -> tf.data.Dataset:
-            return tf.data.Dataset.shard(self, num_shards, index, name)
+    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> "Dataset":
+        return self._then(lambda before: Filter(before, predicate, name))
 
-        stride, start = (
-            arguments.constant_integer(num_shards, 1),
-            arguments.constant_integer(index, 0),
-        )
-        if stride is None or start is None or start >= stride:
-            return stock()
-        self._note_half("shard", stride, start)
-        return self._subsequence(start, stride, -1, stock)
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> "Dataset":
+        return self._then(lambda before: IgnoreErrors(before, log_warning, name))
 
-    def _note_half(self, method: str, *numbers: int) -> None:
-        if self._pipeline.view.is_reshuffled():
-            note_half(self._pipeline.view.name(), method, *numbers)
+    def map(self, *args: Any, **keywords: Any) -> "Dataset":
+        given, of_batches = _bound("map", *args, **keywords), self._pipeline.batch_levels > 0
+        function = given.pop("map_func")
+        return self._then(lambda before: Map(before, function, given, of_batches=of_batches))
+
+    def padded_batch(self, *args: Any, **keywords: Any) -> "Dataset":
+        return self._batch(PaddedBatch, *args, **keywords)
+
+    def prefetch(self, buffer_size: Any, name: str | None = None) -> "Dataset":
+        return self._then(lambda before: Setting(before, "prefetch", buffer_size, name))
+
+    def ragged_batch(self, *args: Any, **keywords: Any) -> "Dataset":
+        return self._batch(RaggedBatch, *args, **keywords)
+
+    def repeat(self, count: Any = None, name: str | None = None) -> "Dataset":
+        return self._then(lambda before: Repeat(before, count, name))
+
+    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> "Dataset":
+        return self._subsequence("shard", num_shards, index, name=name)
 
     def shuffle(
         self,
         buffer_size: Any,
         seed: Any = None,
-        reshuffle_each_iteration: bool | None = None,
+        reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
-    ) -> tf.data.Dataset:
-        """Stock's `shuffle`. `global_shuffle` is faster, and mixes all the elements."""
+    ) -> "Dataset":
         reshuffle = reshuffle_each_iteration is None or reshuffle_each_iteration
-        shuffled = super().shuffle(buffer_size, seed, reshuffle, name)
-        return (
-            Reshuffled(shuffled, (self._pipeline.view.name(), "shuffle")) if reshuffle else shuffled
-        )
+        return self._then(lambda before: Shuffle(before, buffer_size, seed, reshuffle, name))
 
-    def repeat(self, count: Any = None, name: str | None = None) -> tf.data.Dataset:
-        def stock() -> tf.data.Dataset:
-            return tf.data.Dataset.repeat(self, count, name)
+    def skip(self, count: Any, name: str | None = None) -> "Dataset":
+        return self._subsequence("skip", count, name=name)
 
-        times = -1 if count is None else arguments.constant_integer(count)
-        if times is None:
-            return stock()
-        return self._refined(self._pipeline.view.then("repeat", max(times, -1)), stock)
+    def take(self, count: Any, name: str | None = None) -> "Dataset":
+        return self._subsequence("take", count, name=name)
 
-    def batch(
-        self,
-        batch_size: Any,
-        drop_remainder: Any = False,
-        num_parallel_calls: Any = None,
-        deterministic: bool | None = None,
-        name: str | None = None,
-    ) -> tf.data.Dataset:
-        def stock() -> tf.data.Dataset:
-            return tf.data.Dataset.batch(
-                self, batch_size, drop_remainder, num_parallel_calls, deterministic, name
-            )
-
-        size, drop = arguments.constant_integer(batch_size, 1), tf.get_static_value(drop_remainder)
-        view = self._pipeline.view
-        if size is None or not isinstance(drop, bool | np.bool_):
-            return stock()
-        if view.batches and not self._pipeline.fully_fused:
-            return stock()
-        batched = self._refined(view.batched(min(size, _LARGEST), bool(drop)), stock)
-        tf_private.show_as_batched(batched, size)
-        return batched
-
-    def _followed_by(self, call: StockCall) -> "Dataset":
-        built = call.apply(self)
-        if call.method == "map":
-            traced = self.element_spec, traced_map(self, built)
-            call = call._replace(argument=with_current_values(call.argument), traced=traced)
-        pipeline = self._pipeline.then(call)
-        return Dataset(pipeline, None if pipeline.shares else built, (self, built))
-
-    def map(self, map_func: Callable[..., Any], *args: Any, **keywords: Any) -> "Dataset":
-        given = inspect.signature(tf.data.Dataset.map).bind(self, map_func, *args, **keywords)
-        return self._followed_by(
-            StockCall("map", map_func, dict(list(given.arguments.items())[2:]))
-        )
-
-    def prefetch(self, buffer_size: Any, name: str | None = None) -> "Dataset":
-        return self._followed_by(StockCall("prefetch", buffer_size, {"name": name}))
+    def unbatch(self, name: str | None = None) -> "Dataset":
+        return self._then(lambda before: Unbatch(before, name), levels=-1)
 
     def with_options(self, options: tf.data.Options, name: str | None = None) -> "Dataset":
-        return self._followed_by(StockCall("with_options", options, {"name": name}))
+        return self._then(lambda before: Setting(before, "with_options", options, name))
 
     def __iter__(self) -> tf.data.Iterator:
         if self._pipeline.fully_fused and tf.executing_eagerly():
             # There is nothing to tune, and stock's tuner can take seconds to stop.
-            return iter(unoptimized(self))
+            return iter(unoptimized(self._like))
         return super().__iter__()
 
     def as_numpy_iterator(self) -> NumpyIterator:
@@ -182,6 +213,19 @@ class Dataset(VariantDataset):
         if not tf.executing_eagerly():
             raise RuntimeError("`as_numpy_iterator` works only eagerly.")
         return NumpyIterator(self._pipeline, self)
+
+    def explain(self) -> str:
+        """How each step runs, and why, and how the pipeline resumes.
+
+        >>> print(tfsnap.load(numbers).map(tf.square).batch(4).explain())
+        load         in the reader
+        map(square)  on batches
+        batch(4)     in the reader
+        It resumes by a seek, on any number of hosts. Its state is a few integers.
+        """
+        return explain.as_table(
+            explain.notes_of(self._pipeline), explain.how_it_resumes(self._pipeline)
+        )
 
     def global_shuffle(self, seed: Any = None, reshuffle_each_iteration: bool = True) -> "Dataset":
         """Shuffles all the elements, in bounded memory. On an unfinished snapshot it waits.
@@ -197,9 +241,8 @@ class Dataset(VariantDataset):
         """
         if tf.executing_eagerly() and self.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise ValueError("`global_shuffle` needs a finite dataset. Call it before `repeat`.")
-        seed = arguments.seed_or_global(seed)
-        words = ["shuffle", bool(reshuffle_each_iteration), *([] if seed is None else [seed])]
-        return self._refined(self._pipeline.view.then(*words, epoch_key=new_key()))
+        seed, reshuffle = arguments.seed_or_global(seed), bool(reshuffle_each_iteration)
+        return Dataset(view_steps.global_shuffle(self._pipeline, seed, reshuffle), None, self)
 
     def with_index(self) -> "Dataset":
         """Pairs each element with its index in the snapshot and its epoch.
@@ -208,14 +251,7 @@ class Dataset(VariantDataset):
         >>> int(where["index"]), int(where["epoch"])
         (3, 1)
         """
-        view = self._unmapped_view("`with_index`")
-        if view.has("index"):
-            raise ValueError("The elements have their index already.")
-        where = dict.fromkeys(["epoch", "index"], tf.TensorSpec([], tf.int64))
-        for size, drop_remainder in view.batches:
-            where = tf_private.batch_spec(where, size if drop_remainder else None)
-        epoch_key = view.epoch_key or new_key()
-        return self._refined(view.then("index", spec=(where, view.spec), epoch_key=epoch_key))
+        return Dataset(view_steps.with_index(self._pipeline), None, self)
 
     def pack(self, length: int) -> "Dataset":
         """Joins the elements, which are vectors of tokens, and cuts them into rows of `length`.
@@ -227,34 +263,10 @@ class Dataset(VariantDataset):
         >>> [row[key].numpy().tolist() for key in ("tokens", "segment_ids", "positions")]
         [[5, 6, 0, 0], [1, 2, 0, 0], [0, 0, 0, 0]]
         """
-        view = self._unmapped_view("`pack`")
-        length = arguments.integer("length", length, 1, _LONGEST_ROW)
-        if len(view.steps) > 1:
-            after = "a shuffle" if view.has("shuffle") else "a mix" if view.has("mix") else "that"
-            raise ValueError(
-                f"`pack` applies to snapshots as they are stored, and cannot come after {after}. "
-                "Call it straight after `load`; the packed rows can be shuffled, sliced and mixed."
-            )
-        leaf, *others = tf_private.leaves(view.spec)
-        dense_or_ragged = isinstance(leaf, tf.TensorSpec | tf.RaggedTensorSpec)
-        if (
-            others
-            or not dense_or_ragged
-            or not leaf.dtype.is_integer
-            or leaf.shape.rank not in (1, None)
-        ):
-            raise TypeError(
-                f"`pack` needs one vector of integers in each element, and these are {view.spec}. "
-                "Choose the tokens with load(..., columns=[key])."
-            )
-        spec = dict.fromkeys(["positions", "segment_ids"], tf.TensorSpec([length], tf.int32))
-        spec["tokens"] = tf.TensorSpec([length], leaf.dtype)
-        return self._refined(view.then("pack", length, spec=spec))
+        return Dataset(view_steps.pack(self._pipeline, length), None, self)
 
     def host_shard(self, index: int, count: int) -> "Dataset":
         """This host's rows of each batch. All hosts take the same steps, some with no rows.
-
-        A `map` after `batch` sees only this host's rows.
 
         >>> next(iter(tfsnap.load(numbers).batch(4).host_shard(1, 2))).numpy()
         array([2, 3])
@@ -265,7 +277,13 @@ class Dataset(VariantDataset):
         """
         count = arguments.integer("count", count, 1, 2**31 - 1)
         shares = Shares(arguments.integer("index", index, 0, count - 1), 1, count)
-        return Dataset(shared_among(self, shares), None, self)
+        return Dataset(self._pipeline.shared_among(shares), None, self)
+
+    @functools.cached_property
+    def _indexer(self) -> Indexer:
+        view = view_steps.stored_view(self._pipeline, "Indexing")
+        with tf.init_scope() if tf_private.is_eager(self._like) else contextlib.nullcontext():
+            return Indexer(view, self._like if self._pipeline.fully_fused else view.read())
 
     def __getitem__(self, index: Any) -> Any:
         """The element at an index, or one batch of those at a list of indices, as in epoch 0.
@@ -273,70 +291,30 @@ class Dataset(VariantDataset):
         >>> tfsnap.load(numbers)[[7, 0, -1]].numpy()
         array([7, 0, 9])
         """
-        view = self._unmapped_view("Indexing")
-        if isinstance(index, slice):
-            raise TypeError("A dataset takes no slice. Use skip and take, or a list of indices.")
-        if type(index) is int and abs(index) < 2**63:
-            indices, (flat, assemble) = index, self._one_element
-        else:
-            indices = _as_indices(index)
-            spec = view.spec
-            if indices.shape.rank:
-                spec = tf_private.batch_spec(spec, indices.shape[0])
-            flat, assemble = tf_private.flat_specs(spec), assembler(spec)
-        reader = self if self._pipeline.fully_fused else view.read()
-
-        def gather() -> list[tf.Tensor]:
-            return ops.tfsnap_gather(
-                tf_private.variant_of(reader), indices, [s.dtype for s in flat]
-            )
-
-        try:
-            with tf.device("CPU:0"):
-                if isinstance(indices, int) or indices.shape.num_elements():
-                    tensors = gather()
-                else:  # No stored row gives the shapes of an empty batch, so the spec must.
-                    empty = functools.partial(specs.flat_empty_batch, spec)
-                    tensors = tf.nest.flatten(tf.cond(tf.size(indices) > 0, gather, empty))
-        except tf.errors.OutOfRangeError as error:
-            raise IndexError(errors.describe(error)) from None
-        if not tf.executing_eagerly():
-            for tensor, expected in zip(tensors, flat, strict=True):
-                tensor.set_shape(expected.shape)
-        return assemble(tensors)
-
-    @functools.cached_property
-    def _one_element(self) -> tuple[list[tf.TensorSpec], Callable[[list[tf.Tensor]], Any]]:
-        spec = self._pipeline.view.spec
-        return tf_private.flat_specs(spec), assembler(spec)
+        return self._indexer(index)
 
 
-def _as_indices(index: Any) -> tf.Tensor:
-    if not any(map(tf.is_tensor, tf.nest.flatten(index))):
-        index = np.asarray(index)  # Keeps a boolean mask from being taken for indices.
-        index = index if index.size or index.dtype != float else index.astype(np.int64)  # For [].
-    indices = tf.convert_to_tensor(index)
-    if not indices.dtype.is_integer or indices.shape.rank not in (0, 1):
-        raise TypeError(f"An index must be an integer or a list of them; got {index!r}.")
-    signed = tf.cast(indices, tf.int64)
-    return tf.where(signed < 0, tf.int64.max, signed) if indices.dtype == tf.uint64 else signed
+def _stocks_own(method: str) -> Callable[..., AfterStock]:
+    @tf_private.unconverted
+    @functools.wraps(getattr(tf.data.Dataset, method))
+    def step(self: Dataset, *args: Any, **keywords: Any) -> AfterStock:
+        dataset = getattr(self._as_stock(), method)(*args, **keywords)
+        return self._left_to_stock(dataset, method, "tfsnap has no such step")
+
+    return step
+
+
+for _method in set(STOCK_STEPS) - vars(Dataset).keys():
+    setattr(Dataset, _method, _stocks_own(_method))
 
 
 def pipeline_of(dataset: Any) -> ReadPipeline | None:
     return dataset._pipeline if isinstance(dataset, Dataset) else None
 
 
-def shared_among(dataset: Dataset, shares: Shares) -> ReadPipeline:
-    pipeline = dataset._pipeline
-    if pipeline.shares:
-        raise ValueError("The dataset is a host's share already; it would be sharded twice.")
-    if len(pipeline.view.batches) != 1:
-        raise ValueError("Batch the dataset once, by the global batch size, before sharing it out.")
-    view = dataclasses.replace(pipeline.view, epoch_key=new_key())
-    return dataclasses.replace(pipeline, view=view, shares=shares)
-
-
-def pipeline_with_own_epochs(dataset: Any) -> ReadPipeline | None:
-    """The dataset's pipeline, with an epoch counter that plain iteration leaves alone."""
+def pipeline_to_resume(dataset: Any) -> ReadPipeline | None:
+    """The pipeline for a `ResumableIterator`. A view's counts epochs apart from plain iteration."""
     pipeline = pipeline_of(dataset)
-    return pipeline if pipeline is None or pipeline.shares else dataset._with_own_epochs[0]
+    if pipeline is None or pipeline.shares or not pipeline.as_view:
+        return pipeline
+    return dataset._with_own_epochs[0]

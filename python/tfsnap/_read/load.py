@@ -20,6 +20,7 @@ from tfsnap._format.snapshot import (
     snapshot_not_found,
 )
 from tfsnap._fs import files, schemes
+from tfsnap._read.columns import select
 from tfsnap._read.dataset import Dataset
 from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.view import Location, SnapshotList, View, new_key
@@ -121,7 +122,7 @@ def load(
     wait: bool = False,
     *,
     timeout: float | None = None,
-    columns: Sequence[str | int] | None = None,
+    columns: Sequence[str | int | tuple[str | int, ...]] | None = None,
 ) -> Dataset:
     """Reads a snapshot from tfsnap, stock `distributed_save` or `Dataset.save`.
 
@@ -140,7 +141,8 @@ def load(
             read. That result is a plain `tf.data.Dataset`.
         wait: Whether to wait for a save to begin, if there is no snapshot yet.
         timeout: The seconds that any wait may go without progress. None is no bound.
-        columns: The keys or tuple positions to read, if not all.
+        columns: The keys or tuple positions to read, if not all. A tuple of them is a path into
+            a nested element, such as `(0, "x")`; a key that only one nested part has needs none.
 
     Raises:
         tf.errors.NotFoundError: There is no snapshot, and `wait` is false.
@@ -178,12 +180,12 @@ def load(
         )
         for root in roots
     )
-    spec, tensors = specs.select(stored, columns)
+    spec, tensors = select(stored, columns)
     snapshot_list = SnapshotList(locations, len(tf_private.flat_specs(stored)), tuple(tensors))
     view = View((snapshot_list,), spec, timeout)
     if reader_func is not None:
         return reader_func(_chunk_datasets(view, snapshot_list))
-    return Dataset(ReadPipeline(view))
+    return Dataset(ReadPipeline.of(view, "load"))
 
 
 Dataset.load = staticmethod(load)

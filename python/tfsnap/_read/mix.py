@@ -6,8 +6,11 @@ from fractions import Fraction
 from typing import Any
 
 from tfsnap._base import arguments, specs, tf_private
+from tfsnap._read.after_stock import AfterStock
 from tfsnap._read.dataset import Dataset, pipeline_of
+from tfsnap._read.mapped_view import MappedView
 from tfsnap._read.pipeline import ReadPipeline
+from tfsnap._read.steps.mix import Mix
 from tfsnap._read.view import View, new_key
 
 # Four decimal places are exact, and so are thirds, sixths, eighths and ninths.
@@ -39,7 +42,7 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: Any = None)
     75
 
     Args:
-        datasets: tfsnap datasets of one spec, not yet mapped or batched.
+        datasets: tfsnap datasets of one spec. The mixture has the options of them all.
         weights: One for each dataset. Their shares are rounded to multiples of 1/360,000, and a
             positive one never to 0.
         seed: Chooses where the repeating schedule starts. None is the global seed, or else 0.
@@ -54,26 +57,47 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: Any = None)
         )
     if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
         raise ValueError(f"The weights must be finite, not negative and not all 0; got {weights}.")
-    views = []
+    pipelines = [_mixable(i, dataset) for i, dataset in enumerate(datasets)]
     for i, dataset in enumerate(datasets):
-        pipeline = pipeline_of(dataset)
-        if pipeline is None or pipeline.mapped or pipeline.view.batches:
-            raise TypeError(
-                f"Dataset {i} cannot be mixed. Mix what tfsnap.load returns, packed, shuffled, "
-                "sliced or repeated, and map and batch the mixture."
-            )
-        views.append(pipeline.view)
-        if difference := specs.difference(views[0].spec, pipeline.view.spec, exact=True):
+        if difference := specs.difference(
+            datasets[0].element_spec, dataset.element_spec, exact=True
+        ):
             raise ValueError(
                 f"Datasets 0 and {i} cannot be mixed: {difference}. Choose what they have in "
                 "common with load(..., columns=...)."
             )
+    seed, quotas = arguments.seed_or_global(seed) or 0, _quotas(weights)
+    views = [p.as_view for p in pipelines if p.as_view and not (p.as_view.maps or p.batch_levels)]
+    if len(views) == len(pipelines):
+        return Dataset(_mix_of_views(views, quotas, seed), parent=datasets)
+    step = Mix([pipeline.steps for pipeline in pipelines], quotas, seed)
+    if not step.streams:
+        raise TypeError(
+            "These datasets cannot be mixed. In each, put `global_shuffle` before `batch`."
+        )
+    return Dataset(ReadPipeline((step,), pipelines[0].batch_levels), parent=datasets)
+
+
+def _mixable(i: int, dataset: Any) -> ReadPipeline:
+    if isinstance(dataset, AfterStock):
+        dataset.refuse("mix")
+    pipeline = pipeline_of(dataset)
+    if pipeline is None or pipeline.shares:
+        raise TypeError(
+            f"Dataset {i} cannot be mixed. Mix datasets from tfsnap.load, and use `host_shard` on "
+            "the mixture."
+        )
+    return pipeline
+
+
+def _mix_of_views(sources: list[MappedView], quotas: list[int], seed: int) -> ReadPipeline:
+    views = [source.view for source in sources]
     timeouts = [view.timeout for view in views if view.timeout is not None]
-    joined = View(
-        tuple(step for view in views for step in view.steps),
-        views[0].spec,
-        min(timeouts, default=None),
-        new_key(),
-    )
-    view = joined.then("mix", arguments.seed_or_global(seed) or 0, *_quotas(weights))
-    return Dataset(ReadPipeline(view), parent=datasets)
+    steps = tuple(step for view in views for step in view.steps)
+    joined = View(steps, views[0].spec, min(timeouts, default=None), new_key())
+    pipeline = ReadPipeline.of(joined.then("mix", seed, *quotas), "mix")
+    for source in sources:
+        for setting in source.on_rows:
+            if setting.name == "with_options":
+                pipeline = pipeline.then(setting.again(pipeline.stock))
+    return pipeline

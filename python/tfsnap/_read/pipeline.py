@@ -1,103 +1,144 @@
-"""Records the calls on a tfsnap dataset, so that its pipeline can be built again.
+"""The recorded steps of a tfsnap dataset, from which each kind of iterator gets its dataset.
 
-`host_shard`, `distribute` and `set_state` each need the user's pipeline over another reader: one
-that takes a share of each batch, or that starts from a state.
+Plain iteration, `ResumableIterator`, `host_shard` and `distribute` differ in where they start,
+which share they take and how they count epochs. All of them build their dataset here.
 """
 
 import dataclasses
-import types
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import specs, tf_private
-from tfsnap._base.variant_dataset import VariantDataset
+from tfsnap._base.variant_dataset import apply_op
 from tfsnap._native.library import ops
-from tfsnap._read.view import Shares, StartState, View
-
-
-class StockCall(NamedTuple):
-    """A call of `map`, `prefetch` or `with_options`."""
-
-    method: str
-    argument: Any
-    keywords: dict[str, Any]
-    traced: tuple[Any, Callable[..., Any]] | None = None  # A map's input spec, and its trace.
-
-    def for_spec(self, spec: Any) -> "StockCall":
-        """Uses the first trace where it fits, since a second may see other Python values."""
-        if self.traced is None:
-            return self
-        pairs = zip(tf_private.leaves(spec), tf_private.leaves(self.traced[0]), strict=True)
-        fits = all(new == old or new.is_subtype_of(old) for new, old in pairs)
-        return self._replace(argument=self.traced[1] if fits else self.argument, traced=None)
-
-    def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-        argument = self.for_spec(dataset.element_spec).argument
-        return getattr(tf.data.Dataset, self.method)(dataset, argument, **self.keywords)
-
-
-def with_current_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that keeps the values that its free names have now.
-
-    A map over batches of a fixed size is traced again for a host's smaller share, perhaps after
-    its loop variable has moved on.
-    """
-    if not isinstance(function, types.FunctionType):
-        return function
-
-    def copy_cell(cell: types.CellType) -> types.CellType:
-        try:
-            return types.CellType(cell.cell_contents)
-        except ValueError:
-            return cell
-
-    copy = types.FunctionType(
-        function.__code__,
-        dict(function.__globals__),
-        function.__name__,
-        function.__defaults__,
-        tuple(map(copy_cell, function.__closure__ or ())),
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__dict__.update(function.__dict__)
-    return copy
-
-
-def _keeping_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    def mapped(place: tf.Tensor, row: Any) -> Any:
-        result = function(*row) if type(row) is tuple else function(row)
-        return place, tuple(result) if isinstance(result, list) else result
-
-    return mapped
+from tfsnap._read import sharing
+from tfsnap._read.mapped_view import MappedView
+from tfsnap._read.steps.batch import Batch
+from tfsnap._read.steps.map import add_flat_rows
+from tfsnap._read.steps.read import Read
+from tfsnap._read.steps.repeat import Repeat
+from tfsnap._read.steps.settings import Setting
+from tfsnap._read.steps.step import Later, Step, for_hosts
+from tfsnap._read.stream import StreamBuilder
+from tfsnap._read.view import Shares, StartState, View, new_key
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ReadPipeline:
-    """A view, and the stock calls that were made on it.
-
-    Those calls give one element for each that they take. So wherever the user has put them, they
-    can all run after the view has chosen and ordered the rows.
-    """
-
-    view: View
-    on_rows: tuple[StockCall, ...] = ()  # The calls from before the view was batched.
-    on_batches: tuple[StockCall, ...] = ()
+    steps: tuple[Step, ...]  # The first is a Read, with all the steps that a view can take.
+    batch_levels: int = 0
     shares: Shares | None = None
+    on_shares: tuple[Step, ...] = ()  # The maps and settings after `host_shard`.
+    epoch_key: str = ""  # Set if it counts epochs apart from the dataset that it was made from.
+
+    @classmethod
+    def of(cls, view: View, *names: str) -> "ReadPipeline":
+        return cls((Read(view, names),), len(view.batches))
 
     @property
-    def mapped(self) -> bool:
-        return any(call.method == "map" for call in self.on_rows + self.on_batches)
+    def stock(self) -> tf.data.Dataset:
+        """The same elements from stock's ops on the first step's view, without any sharing."""
+        return self.steps[-1].stock
 
     @property
     def fully_fused(self) -> bool:
-        return not (self.on_rows or self.on_batches or self.shares)
+        return len(self.steps) == 1 and isinstance(self.steps[0], Read) and not self.shares
 
-    def then(self, call: StockCall) -> "ReadPipeline":
-        if self.view.batches:
-            return dataclasses.replace(self, on_batches=(*self.on_batches, call))
-        return dataclasses.replace(self, on_rows=(*self.on_rows, call))
+    @property
+    def batch_size(self) -> int:
+        """If the last step is one of those that batch by one size; otherwise 0."""
+        last = self.steps[-1]
+        if isinstance(last, Read) and last.name.startswith("batch("):
+            return last.view.batches[-1][0]
+        return last.size if isinstance(last, Batch) and not self.shares else 0
+
+    @functools.cached_property
+    def as_view(self) -> MappedView | None:
+        first, *rest = self.steps
+        mapped = MappedView(first.view) if isinstance(first, Read) else None
+        for step in rest:
+            mapped = mapped and mapped.then(step)
+        if mapped is None or not self.epoch_key:
+            return mapped
+        return dataclasses.replace(
+            mapped, view=dataclasses.replace(mapped.view, epoch_key=self.epoch_key)
+        )
+
+    @property
+    def streams(self) -> bool:
+        return all(step.streams for step in self.steps)
+
+    def then(self, step: Step, levels: int = 0) -> "ReadPipeline":
+        """With one more step, which adds `levels` to those of the batches."""
+        first = self.steps[0]
+        steps = (*self.steps, step)
+        if len(self.steps) == 1 and isinstance(first, Read) and (view := step.fuse(first.view)):
+            steps = (Read(view, (*first.names, step.name)),)
+        return dataclasses.replace(
+            self, steps=steps, batch_levels=max(self.batch_levels + levels, 0)
+        )
+
+    def with_own_epochs(self) -> "ReadPipeline":
+        return dataclasses.replace(self, epoch_key=new_key())
+
+    def shared_among(self, shares: Shares) -> "ReadPipeline":
+        if self.shares:
+            raise ValueError("The dataset is a host's share already; it would be sharded twice.")
+        if not self.batch_levels or (self.as_view and self.batch_levels > 1):
+            raise ValueError(
+                "Batch the dataset once, by the global batch size, before sharing it out."
+            )
+        if not self.as_view and (step := self.plan().random_choice):
+            raise ValueError(
+                f"The random numbers in {step} decide which rows come, so the hosts would not "
+                "agree on the batches. Use a stateless random op, seeded by `enumerate` or "
+                "`with_index`."
+            )
+        steps = self.steps if self.as_view else for_hosts(self.steps)
+        pipeline = dataclasses.replace(self, steps=steps, shares=shares, epoch_key=new_key())
+        if not self.as_view:
+            sharing.warn_of_repeated_work(pipeline.plan())
+        return pipeline
+
+    @functools.cached_property
+    def _key_of_iterations(self) -> str:
+        return self.epoch_key or new_key()
+
+    @functools.cached_property
+    def _stream_steps(self) -> tuple[Step, ...]:
+        """The steps, with those in the view that only a setting has kept out of it."""
+        first, *rest = self.steps
+        settings: list[Step] = []
+        while rest and isinstance(first, Read):
+            if isinstance(rest[0], Setting):
+                settings.append(rest.pop(0))
+                continue
+            view = rest[0].fuse(first.view)
+            # A view numbers its repetitions otherwise than stock's `repeat` does, and a stream
+            # can share out only the batches that it has made itself.
+            if view is None or isinstance(rest[0], Repeat) or view.batches != first.view.batches:
+                break
+            first = Read(view, (*first.names, rest.pop(0).name))
+        return first, *settings, *rest
+
+    def plan(self, epoch: int | None = None) -> StreamBuilder:
+        builder = StreamBuilder(self._key_of_iterations, self.shares, epoch)
+        builder.asked_to_look_ahead = any(step.name == "prefetch" for step in self.on_shares)
+        builder.add(self._stream_steps, Later())
+        return builder
+
+    @property
+    def is_plainly_stocks(self) -> bool:
+        """Whether nothing is gained by a stream, since only maps and settings follow the view."""
+        return isinstance(self.steps[0], Read) and all(step.one_for_one for step in self.steps[1:])
+
+    def for_plain_iteration(self) -> tf.data.Dataset:
+        if self.shares:
+            return self.build()
+        if self.is_plainly_stocks or not self.streams:
+            return self.stock
+        return self.plan().build(self.stock, self.stock.element_spec)
 
     def build(
         self,
@@ -105,69 +146,43 @@ class ReadPipeline:
         advance_epoch_at_end: bool = False,
         start: StartState | None = None,
         ends_epoch: bool = True,
+        **of_stream: Any,
     ) -> tf.data.Dataset:
-        """The dataset that runs this pipeline.
+        """The dataset for an iterator whose state is plain data.
 
         Args:
             advance_epoch_at_end: Whether only reaching the end advances the epoch, and not each
                 new iterator. It always holds for a host's share, so that hosts stay in step.
             start: The state to start from, if not the beginning.
             ends_epoch: False if the caller advances the epoch counter itself.
+            of_stream: As for `_stream`.
         """
         advance_epoch_at_end = advance_epoch_at_end or self.shares is not None
-        calls = self.on_rows + self.on_batches
-        if self.view.batches and any(call.method == "map" for call in self.on_rows):
-            dataset, calls = self._map_rows(advance_epoch_at_end, start), self.on_batches
-        else:
-            dataset = self.view.read(
-                shares=self.shares, advance_epoch_at_end=advance_epoch_at_end, start=start
+        if self.as_view:
+            dataset = self.as_view.build(
+                self.shares, start, advance_epoch_at_end=advance_epoch_at_end
             )
-        for call in calls:
-            dataset = _in_order(call).apply(dataset)
+        else:
+            dataset = self._stream(start, **of_stream)
+        for step in self.on_shares:
+            dataset = step.again(dataset).stock
         if advance_epoch_at_end and ends_epoch:
-            dataset = _apply_op(ops.tfsnap_epoch_end_dataset, dataset, None, self.view.epoch_key)
+            dataset = apply_op(
+                ops.tfsnap_epoch_end_dataset, dataset, dataset.element_spec, self.epoch_key
+            )
         return dataset
 
-    def _map_rows(self, advance_epoch_at_end: bool, start: StartState | None) -> tf.data.Dataset:
-        rows = self.view.read(
-            shares=self.shares, rows=True, advance_epoch_at_end=advance_epoch_at_end, start=start
+    def _stream(
+        self, start: StartState | None, epoch: int | None = None, history: str = ""
+    ) -> tf.data.Dataset:
+        """`distribute` builds one for each `epoch`, and finds its bookmarks under `history`."""
+        builder, stock, spec = self.plan(epoch), self.stock, self.stock.element_spec
+        if self.shares:
+            spec = sharing.share_spec(spec, self.shares)
+            if not builder.can_share_rows and self.shares.total > 1:
+                add_flat_rows(stock, builder)
+            if epoch is None:  # Nothing looks into the datasets that `distribute` makes.
+                stock = sharing.share_in_stock(stock, self.shares)
+        return builder.build(
+            stock, spec, start=start, advance_epoch_at_end=bool(self.shares), history=history
         )
-        for call in map(_in_order, self.on_rows):
-            if call.method == "map":
-                call = call.for_spec(rows.element_spec[1])
-                call = call._replace(argument=_keeping_place(call.argument))
-            rows = call.apply(rows)
-        spec = tf_private.batch_spec(rows.element_spec[1], self.view.share_size(self.shares))
-        count = self.view.read(shares=self.shares, start=start).cardinality()
-        with tf.device("CPU:0"):
-            empty = specs.flat_empty_batch(spec) if self.shares else []
-        return _apply_op(ops.tfsnap_regroup_dataset, rows, spec, count, empty)
-
-
-def _in_order(call: StockCall) -> StockCall:
-    """A position in the view means something only if elements keep their order."""
-    if call.method != "map" or call.keywords.get("num_parallel_calls") is None:
-        return call
-    return call._replace(keywords=call.keywords | {"deterministic": True})
-
-
-def _apply_op(op: Any, dataset: tf.data.Dataset, spec: Any, *inputs: Any) -> tf.data.Dataset:
-    spec = dataset.element_spec if spec is None else spec
-    with tf.device("CPU:0"):
-        variant = op(tf_private.variant_of(dataset), *inputs, **specs.output_attrs(spec))
-    return VariantDataset(variant, spec, [dataset])
-
-
-def traced_map(source: tf.data.Dataset, mapped: tf.data.Dataset) -> Callable[..., Any]:
-    """The function of `mapped = source.map(...)` as it was traced, to give to another `map`."""
-    function = tf_private.map_function(mapped)
-    before, after = source.element_spec, mapped.element_spec
-
-    @tf_private.unconverted
-    def call(*arguments: Any) -> Any:
-        element = arguments if type(before) is tuple else arguments[0]
-        return tf_private.from_flat(
-            after, tf.nest.flatten(function(*tf_private.to_flat(before, element)))
-        )
-
-    return call

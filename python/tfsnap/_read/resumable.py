@@ -8,7 +8,8 @@ from tfsnap._base import specs, tf_private
 from tfsnap._base.variant_dataset import iterator_on
 from tfsnap._graph.serialization import serialize_dataset
 from tfsnap._native.library import ops
-from tfsnap._read.dataset import pipeline_with_own_epochs
+from tfsnap._read.after_stock import AfterStock
+from tfsnap._read.dataset import pipeline_to_resume
 from tfsnap._read.serialize import (
     Policy,
     as_policy,
@@ -20,6 +21,7 @@ from tfsnap._read.state import (
     State,
     as_start_state,
     build_checkpointable,
+    first_dataset,
     parse_state,
     restart_iterator,
     state_of,
@@ -31,8 +33,7 @@ from tfsnap._read.view import new_key
 class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_private.LoopableIterator):
     """An iterator that goes into a `tf.train.Checkpoint` or a SavedModel.
 
-    Over a tfsnap dataset, its state is a few integers, and a new iterator takes the next epoch
-    only if an earlier one has reached the end of its own.
+    Over a tfsnap dataset its state holds no rows, and a restore is a seek.
 
     >>> iterator = tfsnap.ResumableIterator(tfsnap.load(numbers).batch(2))
     >>> _ = next(iterator)
@@ -59,11 +60,11 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
         super().__init__(device="CPU:0")
         self._self_setattr_tracking = False  # The dataset is no part of a checkpoint's objects.
         self.external_state_policy = as_policy(external_state_policy)
-        self._pipeline = pipeline_with_own_epochs(dataset)
-        self._original = dataset
+        self._pipeline = pipeline_to_resume(dataset)
+        self._original, self._ended = dataset, False
         self._name = f"tfsnap_{new_key()}"
         self._dataset = (
-            build_checkpointable(self._pipeline, advance_epoch_at_end=True)
+            first_dataset(self._pipeline, dataset, advance_epoch_at_end=True)
             if self._pipeline
             else dataset
         )
@@ -83,28 +84,40 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
         return self
 
     def __next__(self) -> Any:
-        return next(self._plain())
+        try:
+            return self.get_next()
+        except tf.errors.OutOfRangeError:
+            raise StopIteration from None
 
     def get_next(self) -> Any:
         """The next element; raises `tf.errors.OutOfRangeError` at the end."""
-        return self._plain().get_next()
+        self._ended = False
+        try:
+            return self._plain().get_next()
+        except tf.errors.OutOfRangeError:
+            self._ended = True
+            raise
 
     def get_next_as_optional(self) -> tf.experimental.Optional:
         """The next element, or an optional with no value at the end."""
         return self._plain().get_next_as_optional()
 
-    def _read_pipeline(self) -> Any:
+    def _read_pipeline(self, method: str) -> Any:
+        if isinstance(self._original, AfterStock):
+            self._original.refuse(method)
         if self._pipeline is None:
             raise TypeError(
-                "get_state and set_state need a tfsnap dataset, with at most map and prefetch "
-                "after the fused steps. For any other, use tfsnap.serialize_iterator."
+                f"`{method}` needs a dataset from tfsnap.load. For any other, use "
+                "tfsnap.serialize_iterator."
             )
         return self._pipeline
 
     def get_state(self) -> State:
-        """A small dict that survives JSON. "examples" is the position, counted over all hosts."""
-        self._read_pipeline()
-        return state_of(self)
+        """A small dict that survives JSON. "examples" is the position, counted over all hosts.
+
+        Once the iterator has reported the end of its epoch, the state leads into the next one.
+        """
+        return state_of(self, self._read_pipeline("get_state"), ended=self._ended)
 
     def set_state(self, state: State, strict: bool = True) -> None:
         """Goes on from a state, which may be from another batch size or host count.
@@ -117,10 +130,12 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             tf.errors.FailedPreconditionError: The state is from other data, or another order.
         """
         dataset = build_checkpointable(
-            self._read_pipeline(), advance_epoch_at_end=True, start=as_start_state(state, strict)
+            self._read_pipeline("set_state"),
+            advance_epoch_at_end=True,
+            start=as_start_state(state, strict),
         )
         restart_iterator(self.resource_handle, dataset)
-        self._restarted = dataset
+        self._restarted, self._ended = dataset, False
 
     def _create_resource(self) -> tf.Tensor:
         attrs = specs.output_attrs(self.element_spec)
@@ -160,6 +175,7 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             return {"state": serialize_iterator(self)}
 
     def _restore_from_tensors(self, tensors: dict[str, tf.Tensor]) -> Any:
+        self._ended = False
         try:
             with tf.control_dependencies(self._make_once()):
                 return restore_iterator(self, tensors["state"])
@@ -170,4 +186,4 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             )
             if self._pipeline is None or not other_keys:
                 raise
-        return self.set_state(parse_state(unwrap_state(tensors["state"])))
+        return self.set_state(parse_state(unwrap_state(tensors["state"])) | {"ended": 0})

@@ -1,7 +1,7 @@
 """A position in a view as plain data. kernels/format/view_state.h has the text form."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -14,15 +14,20 @@ from tfsnap._read.view import StartState
 
 State = dict[str, Any]
 
-_STRINGS = ("view", "hosts", "identity")
+_STRINGS = ("view", "hosts", "identity", "bookmark")
 _LISTS = ("starts", "taken")
-_NUMBERS = "version snapshots epoch next_epoch examples share row consumed origin at".split()
+_NUMBERS = (
+    "version snapshots epoch next_epoch examples share row consumed origin at ended steps".split()
+)
 
 
 def build_checkpointable(
     pipeline: ReadPipeline, *, advance_epoch_at_end: bool, start: StartState | None = None
 ) -> tf.data.Dataset:
     """The pipeline, with checkpoints that count what is consumed and hold no buffer."""
+    if not (pipeline.as_view or pipeline.shares):
+        # The stream is the last step, so no buffer comes after it. It counts epochs as stock does.
+        return pipeline.build(start=start)
     options = tf.data.Options()
     options.experimental_symbolic_checkpoint = True
     if pipeline.fully_fused:
@@ -33,13 +38,30 @@ def build_checkpointable(
     return VariantDataset(tf_private.variant_of(built), built.element_spec, [built])
 
 
-def state_of(iterator: Any) -> State:
-    """The position of an iterator over what `build_checkpointable` has made."""
-    return parse_state(stock_state(iterator, "IGNORE"))
+def first_dataset(
+    pipeline: ReadPipeline, owner: tf.data.Dataset, *, advance_epoch_at_end: bool
+) -> tf.data.Dataset:
+    """The same, from the beginning. A stream is that already, and TensorFlow has prepared it."""
+    if pipeline.as_view or pipeline.shares:
+        return build_checkpointable(pipeline, advance_epoch_at_end=advance_epoch_at_end)
+    return owner
+
+
+def state_of(iterator: Any, pipeline: ReadPipeline, *, ended: bool = False) -> State:
+    """The position of an iterator over what `build_checkpointable` has made of a pipeline."""
+    serialized = stock_state(iterator, "IGNORE")
+    if not pipeline.as_view and not any(_saved_strings(serialized, (b"::TfsnapStream@@state",))):
+        raise ValueError(
+            "This iterator goes on from a checkpoint that holds rows in stock's buffers, so it has "
+            "no state as plain data. Save it with tf.train.Checkpoint or serialize_iterator."
+        )
+    # A prefetch hides from the reader whether the consumer has come to the end.
+    return parse_state(serialized) | ({"ended": 1} if ended else {})
 
 
 def parse_state(serialized: tf.Tensor) -> State:
-    text = _saved_string(serialized, b"::TfsnapRead@@state")
+    texts = _saved_strings(serialized, (b"::TfsnapStream@@state", b"::TfsnapRead@@state"))
+    text = next(texts, None)
     if text is None:
         raise ValueError("This iterator's checkpoint has no position in a tfsnap view.")
     state: State = {}
@@ -89,12 +111,21 @@ class NumpyIterator(tf.data.NumpyIterator):
 
     def __init__(self, pipeline: ReadPipeline, owner: tf.data.Dataset):
         self._pipeline = pipeline
-        self._datasets = owner, build_checkpointable(pipeline, advance_epoch_at_end=False)
+        self._datasets = owner, first_dataset(pipeline, owner, advance_epoch_at_end=False)
+        self._ended = False
         super().__init__(self._datasets[1])
+
+    def __next__(self) -> Any:
+        self._ended = False
+        try:
+            return super().__next__()
+        except StopIteration:
+            self._ended = True
+            raise
 
     def get_state(self) -> State:
         """As `ResumableIterator.get_state`."""
-        return state_of(self)
+        return state_of(self, self._pipeline, ended=self._ended)
 
     def set_state(self, state: State, strict: bool = True) -> None:
         """As `ResumableIterator.set_state`."""
@@ -102,11 +133,11 @@ class NumpyIterator(tf.data.NumpyIterator):
             self._pipeline, advance_epoch_at_end=False, start=as_start_state(state, strict)
         )
         restart_iterator(tf_private.iterator_resource(self), dataset)
-        self._datasets = self._datasets[0], dataset
+        self._datasets, self._ended = (self._datasets[0], dataset), False
 
 
-def _saved_string(iterator_state: tf.Tensor, ending: bytes) -> bytes | None:
-    """From `SerializeIterator`'s result, the only value of the step whose keys have that ending."""
+def _saved_strings(iterator_state: tf.Tensor, ending: tuple[bytes, ...]) -> Iterator[bytes]:
+    """From `SerializeIterator`'s result, the only value of each step whose keys end so."""
     for step in tf.unstack(iterator_state):
         content = tf_private.TensorProto.FromString(
             tf.io.serialize_tensor(step).numpy()
@@ -118,5 +149,4 @@ def _saved_string(iterator_state: tf.Tensor, ending: bytes) -> bytes | None:
             values = tf.raw_ops.UncompressElement(
                 compressed=compressed, output_types=[tf.string], output_shapes=[[]]
             )
-            return bytes(values[0].numpy())
-    return None
+            yield bytes(values[0].numpy())

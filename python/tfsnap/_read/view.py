@@ -12,6 +12,8 @@ from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._native.library import ops
 
+LARGEST = 2**61  # Of the reader's positions.
+
 
 def new_key() -> str:
     """A name under which kernels share an object; kernels/common/shared_by_key.h says why."""
@@ -39,6 +41,14 @@ class Shares(NamedTuple):
     first: int
     taken: int
     total: int
+
+    def size_of(self, rows: int | None) -> int | None:
+        """The rows in each of these shares of a batch, if that is always the same."""
+        if rows is None:
+            return None
+        taken = range(self.first, self.first + self.taken)
+        sizes = {rows // self.total + (share < rows % self.total) for share in taken}
+        return sizes.pop() if len(sizes) == 1 else None
 
 
 class StartState(NamedTuple):
@@ -89,11 +99,9 @@ class View:
         )
 
     def share_size(self, shares: Shares | None) -> int | None:
-        """The rows in each of these shares of a batch, if that is always the same."""
+        """The rows in a share, if that is always the same."""
         size, drop_remainder = self.batches[0]
-        first, count, total = shares or (0, 1, 1)
-        sizes = {size // total + (share < size % total) for share in range(first, first + count)}
-        return sizes.pop() if drop_remainder and len(sizes) == 1 else None
+        return (shares or Shares(0, 1, 1)).size_of(size if drop_remainder else None)
 
     def read(
         self,

@@ -10,9 +10,13 @@ from absl import logging
 
 from tfsnap._base import errors, tf_private
 from tfsnap._native.library import ops
-from tfsnap._train.inputs import UNKNOWN, StrategyInput, epoch_of, input_for
+from tfsnap._read.dataset import pipeline_of
+from tfsnap._read.view import Shares
+from tfsnap._train.replaying_input import ReplayingInput
+from tfsnap._train.seeking_input import StreamInput, ViewInput
+from tfsnap._train.strategy_input import UNKNOWN, StrategyInput, epoch_of
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2  # A state with no bookmark is written as version 1.
 
 
 class _Spec(tf.TypeSpec):
@@ -73,6 +77,7 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
     def __init__(self, strategy_input: StrategyInput | None, parts: _IteratorParts):
         self._input, self._own = strategy_input, parts
         self._restarted: object = None
+        self._history = strategy_input and strategy_input.history
 
     def _parts(self) -> _IteratorParts:
         return self._own
@@ -137,11 +142,12 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
         with tf.init_scope():
             description = self._checkpointed_input().describe()
         with tf.device("CPU:0"):
-            return {
-                "version": tf.constant(_STATE_VERSION, tf.int64),
-                "description": tf.constant(description),
-                "position": self._position(),
-            }
+            position, text = self._position(), tf.constant(description)
+            if self._history:
+                bookmark = ops.tfsnap_bookmark(self._history.text, position[1])
+                text = tf.strings.join([text, bookmark], "\n")
+            version = tf.constant(2 if self._history else 1, tf.int64)
+            return {"version": version, "description": text, "position": position}
 
     def _restore_from_tensors(self, tensors: dict[str, tf.Tensor]) -> Any:
         saved = [tensors[key] for key in ("version", "description", "position")]
@@ -152,17 +158,18 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
         )
 
     def _restore(self, version: tf.Tensor, description: tf.Tensor, position: tf.Tensor) -> None:
-        if version != _STATE_VERSION:
+        if not 1 <= version <= _STATE_VERSION:
             raise errors.make(
                 tf.errors.UnimplementedError,
                 f"The distributed iterator's checkpoint has version {int(version)}, and this "
-                f"release reads version {_STATE_VERSION}. Upgrade tfsnap.",
+                f"release reads up to version {_STATE_VERSION}. Upgrade tfsnap.",
             )
         epoch, steps, ended = map(int, position)
         strategy_input = self._checkpointed_input()
         self._restarted = strategy_input.restart(
             self._own.inner, description.numpy().decode(), epoch, steps
         )
+        self._history = strategy_input.history
         epoch_of(strategy_input.epoch_key, epoch + ended)
         tf.raw_ops.AssignVariableOp(resource=self._own.position, value=position)
 
@@ -244,6 +251,19 @@ class DistributedDataset(_Composite, tf.distribute.DistributedDataset):
         )[1]
 
 
+def _input_for(strategy: tf.distribute.Strategy, source: Any, options: Any) -> StrategyInput:
+    pipeline, policies = pipeline_of(source), tf.data.experimental.AutoShardPolicy
+    if pipeline is None:
+        return ReplayingInput(strategy, options, source)
+    policy = source.options().experimental_distribute.auto_shard_policy
+    divides = policy not in (policies.OFF, policies.HINT)
+    if pipeline.shares or (divides and pipeline.as_view and pipeline.batch_levels < 2):
+        return ViewInput(strategy, options, source, pipeline.shared_among(Shares(0, 1, 1)))
+    if divides and not pipeline.as_view and not pipeline.plan().random_choice:
+        return StreamInput(strategy, options, source, pipeline)
+    return ReplayingInput(strategy, options, source)
+
+
 @tf_private.unconverted
 def distribute(
     strategy: tf.distribute.Strategy,
@@ -281,4 +301,4 @@ def distribute(
         if callable(ds_or_function):
             return strategy.distribute_datasets_from_function(ds_or_function, options)
         return strategy.experimental_distribute_dataset(ds_or_function, options)
-    return DistributedDataset(lambda: input_for(strategy, ds_or_function, options))
+    return DistributedDataset(lambda: _input_for(strategy, ds_or_function, options))

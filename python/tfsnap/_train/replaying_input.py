@@ -1,11 +1,5 @@
-"""The two ways to give a strategy its input, and to move that input to a checkpoint's place.
+"""The input for any dataset. The strategy divides it, and a restore reads the epoch again."""
 
-A tfsnap dataset is divided among the replicas by our reader, which can seek. Any other dataset is
-divided by the strategy itself, and can only be read again from the start of the epoch.
-"""
-
-import abc
-import dataclasses
 import functools
 import json
 import os
@@ -14,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from absl import logging
 
-from tfsnap._base import errors, tf_private
+from tfsnap._base import tf_private
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import Graph
@@ -23,124 +17,20 @@ from tfsnap._graph.parallelism import make_sequential
 from tfsnap._graph.pinning import default_cycle_nodes
 from tfsnap._graph.replay import pin_cycle_lengths, seed_for_epoch
 from tfsnap._graph.reuse import racing_nodes
-from tfsnap._native.library import ops
-from tfsnap._read.dataset import Dataset, pipeline_of, shared_among
-from tfsnap._read.state import as_start_state, state_of
-from tfsnap._read.view import Shares, StartState, View, new_key
+from tfsnap._read.view import new_key
+from tfsnap._train.strategy_input import UNKNOWN, StrategyInput, differs, epoch_of, restart_in_place
 
 _Policy = tf.data.experimental.AutoShardPolicy
 _CORES_OF_EACH_HOST = 16
-UNKNOWN = int(tf.data.UNKNOWN_CARDINALITY)
-
-
-def epoch_of(key: Any, at_least: Any = 0, *, reset: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-    """Raises or resets an epoch counter. Returns its value, and a tensor that keeps it alive."""
-    with tf.device("CPU:0"):
-        epoch, holder = ops.tfsnap_epoch(key, at_least, reset=reset)
-    return epoch, holder
-
-
-def _differs(what: str) -> tf.errors.OpError:
-    return errors.make(
-        tf.errors.FailedPreconditionError, f"Cannot restore the distributed iterator: {what}."
-    )
-
-
-class StrategyInput(abc.ABC):
-    """Makes the strategy's own distributed datasets, each starting at a given place."""
-
-    def __init__(self, strategy: tf.distribute.Strategy, options: Any):
-        self._strategy, self._options = strategy, options
-        self.epoch_key = new_key()
-        with tf.init_scope():
-            self._holder = epoch_of(self.epoch_key)[1]
-
-    @abc.abstractmethod
-    def current(self) -> Any:
-        """The distributed dataset whose new iterators are at the start of the current epoch."""
-
-    @abc.abstractmethod
-    def steps(self) -> int:
-        """The steps in an epoch, the same on all hosts, or a negative cardinality."""
-
-    @abc.abstractmethod
-    def describe(self) -> str:
-        """What a checkpoint must agree with."""
-
-    @abc.abstractmethod
-    def restart(self, iterator: Any, description: str, epoch: int, steps: int) -> object:
-        """Moves one of the strategy's iterators; the result must be kept alive with it."""
-
-
-class SeekingInput(StrategyInput):
-    """Each replica reads its share of each global batch, and a restore is one seek."""
-
-    def __init__(self, strategy: tf.distribute.Strategy, options: Any, dataset: Dataset):
-        super().__init__(strategy, options)
-        self._dataset = dataset
-        pipeline = shared_among(dataset, Shares(0, 1, 1))
-        self._view = dataclasses.replace(pipeline.view, epoch_key=self.epoch_key)
-        self._pipeline = pipeline
-        self._description, self._steps = "", UNKNOWN
-        self._built: Any = None
-
-    def _distribute(self, view: View) -> Any:
-        def replica_batches(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            total = context.num_replicas_in_sync
-            count = total // context.num_input_pipelines
-            shares = Shares(context.input_pipeline_id * count, count, total)
-            # Devices prefetch, so this dataset reaches its end before the training loop does.
-            # DistributedIterator advances the epoch instead.
-            return dataclasses.replace(self._pipeline, view=view, shares=shares).build(
-                ends_epoch=False
-            )
-
-        return self._strategy.distribute_datasets_from_function(replica_batches, self._options)
-
-    def current(self) -> Any:
-        if self._built is None:
-            with tf.init_scope():
-                self._built = self._distribute(self._view)
-        return self._built
-
-    def steps(self) -> int:
-        if self._steps == UNKNOWN:
-            with tf.init_scope():
-                self._steps = int(self._view.read().cardinality())
-        return self._steps
-
-    def _probe(self, start: StartState | None = None) -> Any:
-        return iter(dataclasses.replace(self._view, epoch_key="").read(start=start))
-
-    def describe(self) -> str:
-        # The description names the snapshots, so it grows until all have begun. A known length
-        # means that they have, and from then on it can be kept.
-        if self._description:
-            return self._description
-        settled = self.steps() != UNKNOWN
-        description = json.dumps({"state": state_of(self._probe())})
-        self._description = description if settled else ""
-        return description
-
-    def restart(self, iterator: Any, description: str, epoch: int, steps: int) -> object:
-        saved = json.loads(description).get("state")
-        if saved is None:
-            raise _differs("its checkpoint is from a pipeline that is no tfsnap view")
-        ours = state_of(self._probe(as_start_state(saved)))
-        if ours["view"] != saved["view"]:
-            raise _differs(
-                f"its checkpoint has the steps {saved['view']!r}, and this dataset has "
-                f"{ours['view']!r}. Keep the global batch size"
-            )
-        epoch_of(self.epoch_key, epoch, reset=True)
-        return _restart_in_place(iterator, self._distribute(self._view.then("slice", steps, 1, -1)))
 
 
 class ReplayingInput(StrategyInput):
     """Each epoch reads a copy of the pipeline with seeds of its own, and a restore replays it."""
 
-    def __init__(self, strategy: tf.distribute.Strategy, options: Any, source: Any):
-        super().__init__(strategy, options)
+    def __init__(
+        self, strategy: tf.distribute.Strategy, options: Any, source: Any, epoch_key: str = ""
+    ):
+        super().__init__(strategy, options, epoch_key)
         self._source = source
         self._pipelines: dict[int, tf.data.Dataset] = {}
         self._restored_cores: int | None = None
@@ -218,10 +108,10 @@ class ReplayingInput(StrategyInput):
     def restart(self, iterator: Any, description: str, epoch: int, steps: int) -> object:
         saved, ours = (json.loads(d).get("topology") for d in (description, self.describe()))
         if saved != ours:
-            raise _differs(
-                f"its checkpoint is from {saved or 'a tfsnap view'}, and this is {ours}. Another "
-                "topology needs a tfsnap dataset with only map and prefetch beside its fused "
-                "steps; with any other, such as a filter, restore with all as it was saved"
+            raise differs(
+                f"its checkpoint is from {saved or 'a pipeline that seeks'}, and this is "
+                f"{ours}. Another topology needs a tfsnap dataset that resumes by a seek, as its "
+                "`explain` tells; with any other, restore with all as it was saved"
             )
         if steps and (state := hidden_state(Graph.of(tf_private.variant_of(self._dataset)))):
             logging.warning(
@@ -233,7 +123,7 @@ class ReplayingInput(StrategyInput):
         self._restored_cores = json.loads(description).get("cores", _own_cores())
         self._built = None
         epoch_of(self.epoch_key, epoch, reset=True)
-        new = _restart_in_place(iterator, self._distribute(epoch))
+        new = restart_in_place(iterator, self._distribute(epoch))
         # Straight from the replicas' iterators, so that no host waits for another.
         replicas = tf_private.device_iterators(iterator)
         for _ in range(steps):
@@ -278,26 +168,3 @@ def _copy(dataset: tf.data.Dataset, epoch: int, host: int, cores: int) -> tf.dat
     options = tf.data.Options()
     options.experimental_optimization.map_parallelization = False
     return copy.with_options(options)
-
-
-def input_for(strategy: tf.distribute.Strategy, source: Any, options: Any) -> StrategyInput:
-    pipeline = pipeline_of(source)
-    if pipeline is not None and (pipeline.shares or len(pipeline.view.batches) < 2):
-        policy = source.options().experimental_distribute.auto_shard_policy
-        if pipeline.shares or policy not in (_Policy.OFF, _Policy.HINT):
-            return SeekingInput(strategy, options, source)
-    return ReplayingInput(strategy, options, source)
-
-
-def _restart_in_place(iterator: Any, distributed: Any) -> object:
-    """Restarts a strategy's iterator on another of its datasets, in the resources that it has.
-
-    The result must be kept alive. No pipeline gets a second iterator, which would reshuffle it.
-    """
-    sources, keep = tf_private.replica_datasets(iterator, distributed)
-    for target, source in zip(tf_private.device_iterators(iterator), sources, strict=True):
-        resource = tf_private.iterator_resource(target)
-        assert resource is not None
-        with tf.device(resource.device):
-            tf.raw_ops.MakeIterator(dataset=tf_private.variant_of(source), iterator=resource)
-    return keep

@@ -1,0 +1,139 @@
+#include "kernels/read/read_ahead.h"
+
+#include <algorithm>
+
+#include "kernels/common/io_threads.h"
+#include "tensorflow/core/platform/cpu_info.h"
+
+namespace tfsnap {
+namespace {
+
+constexpr int kMaxThreads = 8;
+constexpr size_t kGroupElements = 256;
+constexpr int64_t kBytesAhead = 64 << 20;
+
+}  // namespace
+
+int ThreadsAhead(int pool_size) {
+  // One core is left to the consumer.
+  return std::clamp(std::min(pool_size, tensorflow::port::MaxParallelism() - 1),
+                    1, kMaxThreads);
+}
+
+void ReadAhead::Stop() {
+  {
+    std::lock_guard lock(mu_);
+    stopped_ = true;
+  }
+  work_available_.notify_all();
+  threads_.clear();
+  groups_.clear();
+}
+
+bool ReadAhead::HasGroup() {
+  std::lock_guard lock(mu_);
+  return !groups_.empty();
+}
+
+void ReadAhead::DropGroups() {
+  std::lock_guard lock(mu_);
+  groups_.clear();
+  group_bytes_ = groups_taken_ = 0;
+}
+
+// Many iterators are made to take a single batch. So the reader works ahead by
+// no more groups than the consumer has taken so far.
+bool ReadAhead::WantsGroup() {
+  if (planning_ || starved_ || groups_taken_ < 2) return false;
+  if (groups_.size() >= 2 && group_bytes_ >= kBytesAhead) return false;
+  if (Remote()) return true;
+  const size_t depth = ReadsWait() ? kIoThreads : 2 * options_.threads + 2;
+  return groups_.size() < std::min(groups_taken_, depth);
+}
+
+bool ReadAhead::PlanGroup(bool for_consumer) {
+  std::lock_guard plan_lock(plan_mu_);
+  std::unique_lock lock(mu_);
+  if (for_consumer && !groups_.empty()) return true;
+  const size_t most =
+      std::min(kGroupElements, size_t{1} << std::min<size_t>(groups_taken_, 8));
+  lock.unlock();
+  std::shared_ptr<Group> group = Plan(most, for_consumer);
+  lock.lock();
+  starved_ = !group;
+  if (starved_) return false;
+  group_bytes_ += group->bytes;
+  groups_.push_back(std::move(group));
+  return true;
+}
+
+bool ReadAhead::ComputeGroup(std::unique_lock<std::mutex>& lock) {
+  const auto next =
+      std::find_if(groups_.begin(), groups_.end(), [&](const auto& group) {
+        return options_.in_order ? !group->done : !group->claimed;
+      });
+  if (next == groups_.end() || (*next)->claimed) return false;
+  const std::shared_ptr<Group> group = *next;
+  group->claimed = true;
+  lock.unlock();
+  Compute(group.get());
+  lock.lock();
+  group->done = true;
+  group_done_.notify_all();
+  return true;
+}
+
+bool ReadAhead::Work(std::unique_lock<std::mutex>& lock) {
+  // Where reads must wait, planning a group starts its reads in the background,
+  // so it comes before decoding.
+  if (!(ReadsWait() && WantsGroup()) && ComputeGroup(lock)) return true;
+  if (!WantsGroup()) return false;
+  planning_ = true;
+  lock.unlock();
+  PlanGroup(/*for_consumer=*/false);
+  lock.lock();
+  planning_ = false;
+  work_available_.notify_all();
+  return true;
+}
+
+void ReadAhead::Help() {
+  std::unique_lock lock(mu_);
+  while (!stopped_) {
+    if (!Work(lock)) work_available_.wait(lock);
+  }
+}
+
+absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
+    tensorflow::CancellationManager* cancellation) {
+  std::unique_lock lock(mu_);
+  while (groups_.empty()) {
+    lock.unlock();
+    bool at_end = false;
+    if (!PlanGroup(/*for_consumer=*/true)) {
+      TFSNAP_TRY(Await(cancellation, &at_end));
+    }
+    lock.lock();
+    if (at_end && groups_.empty()) return nullptr;
+  }
+  // The consumer's core would be idle, so it takes on later groups, unless one
+  // of those could keep it waiting for a read.
+  while (!groups_.front()->done) {
+    const bool worked = !groups_.front()->claimed ? ComputeGroup(lock)
+                                                  : !ReadsWait() && Work(lock);
+    if (!worked) group_done_.wait(lock);
+  }
+  std::shared_ptr<Group> group = std::move(groups_.front());
+  groups_.pop_front();
+  group_bytes_ -= group->bytes;
+  if (++groups_taken_ >= 2 && !starved_) {
+    while (threads_.size() < static_cast<size_t>(options_.threads)) {
+      threads_.emplace_back(tensorflow::Env::Default()->StartThread(
+          {}, "tfsnap_read", [this] { Help(); }));
+    }
+    work_available_.notify_all();
+  }
+  return group;
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,128 @@
+#include "kernels/stream/element_function.h"
+
+#include "absl/algorithm/container.h"
+
+namespace tfsnap {
+namespace {
+
+// Less work than this is not worth waking other threads.
+constexpr int64_t kSharedWorkNanoseconds = 2'000'000;
+
+}  // namespace
+
+ElementFunction::ElementFunction(Arguments& arguments, int input_columns)
+    : functions_(*arguments.context()->functions),
+      input_columns_(input_columns) {
+  const int64_t threads = arguments.Int(0), cores = functions_.most_threads();
+  threads_ = threads ? std::min(threads, cores) : cores;
+  single_ = ParseFunction(arguments);
+  used_ = arguments.Ints(0, input_columns - 1);
+  sources_ = arguments.Ints(-1, input_columns - 1);
+  arguments.Check(single_ && single_->results == results() &&
+                  single_->argument_types.size() == input_columns);
+  if (!arguments.Flag()) return;
+  batched_ = ParseFunction(arguments);
+  stacked_ = arguments.Ints(0, input_columns - 1);
+  measured_ = arguments.Ints(0, input_columns - 1);
+  arguments.Check(batched_ && batched_->results >= absl::c_count(sources_, -1));
+  for (const auto* columns : {&stacked_, &measured_}) {
+    for (const int64_t c : *columns)
+      arguments.Check(absl::c_linear_search(used_, c));
+  }
+}
+
+std::optional<Functions::Function> ElementFunction::ParseFunction(
+    Arguments& arguments) {
+  const int number = arguments.Int(0, functions_.size() - 1);
+  std::vector<Tensor> captured = arguments.TensorInputs();
+  if (!arguments.Check(true)) return std::nullopt;
+  auto function = functions_.Instantiate(number, std::move(captured));
+  return function.ok() ? std::optional(*std::move(function)) : std::nullopt;
+}
+
+absl::StatusOr<Table> ElementFunction::Apply(
+    Stage& input, Refs refs, const Request& request,
+    std::vector<absl::Status>* errors) {
+  Request needed{std::vector<bool>(input_columns_), request.peek};
+  bool runs = !request.peek;
+  for (int r = 0; r < results(); ++r) {
+    if (!request.wanted[r]) continue;
+    if (sources_[r] < 0) runs = true;
+    if (sources_[r] >= 0) needed.wanted[sources_[r]] = true;
+  }
+  for (size_t i = 0; runs && i < used_.size(); ++i)
+    needed.wanted[used_[i]] = true;
+  TFSNAP_ASSIGN(const Table in, input.Compute(refs, needed));
+
+  Table out(results());
+  if (errors) errors->assign(refs.size(), absl::OkStatus());
+  if (runs && !TryBatched(in, refs.size(), &out)) {
+    TFSNAP_TRY(CallEach(in, refs.size(), &out, errors));
+  }
+  for (int r = 0; r < results(); ++r) {
+    if (sources_[r] >= 0 && request.wanted[r]) out[r] = in[sources_[r]];
+  }
+  return out;
+}
+
+// Whatever goes wrong here, single calls then give stock's results and errors.
+bool ElementFunction::TryBatched(const Table& in, int64_t count, Table* out) {
+  if (!batched_) return false;
+  std::vector<Tensor> arguments = {Tensor(count)}, computed;
+  for (const auto* columns : {&stacked_, &measured_}) {
+    for (const int64_t c : *columns) {
+      auto tensor = columns == &stacked_ ? in[c].Stack(c) : in[c].Shapes();
+      if (!tensor.ok()) return false;
+      arguments.push_back(*std::move(tensor));
+    }
+  }
+  if (!functions_.Run(*batched_, arguments, &computed).ok()) return false;
+  for (int r = 0, next = 0; r < results(); ++r) {
+    if (sources_[r] >= 0) continue;
+    Tensor& result = computed[next++];
+    if (result.dims() == 0 || result.dim_size(0) != count) return false;
+    (*out)[r] = Values(std::move(result));
+  }
+  return true;
+}
+
+absl::Status ElementFunction::CallOne(const Table& in, int64_t i,
+                                      std::vector<Cells>* out) {
+  std::vector<Tensor> arguments, computed;
+  arguments.reserve(input_columns_);
+  for (const DataType dtype : single_->argument_types)
+    arguments.emplace_back(dtype);
+  for (const int64_t c : used_) {
+    TFSNAP_ASSIGN(arguments[c], in[c][i].AsTensor());
+  }
+  TFSNAP_TRY(functions_.Run(*single_, arguments, &computed));
+  for (int r = 0; r < results(); ++r) {
+    if (sources_[r] < 0) (*out)[r][i] = Cell(std::move(computed[r]));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ElementFunction::CallEach(const Table& in, int64_t count,
+                                       Table* out,
+                                       std::vector<absl::Status>* errors) {
+  std::vector<Cells> cells(results());
+  for (int r = 0; r < results(); ++r)
+    cells[r].resize(sources_[r] < 0 ? count : 0);
+  std::vector<absl::Status> statuses(count);
+  const int64_t each = call_nanoseconds_.load(std::memory_order_relaxed);
+  const bool shares = each < 0 || each * count > kSharedWorkNanoseconds;
+  functions_.ForEach(count, shares ? threads_ : 1, [&](int64_t i) {
+    const bool timed = i == count - 1;
+    const int64_t start = timed ? absl::GetCurrentTimeNanos() : 0;
+    statuses[i] = CallOne(in, i, &cells);
+    if (timed) call_nanoseconds_ = absl::GetCurrentTimeNanos() - start;
+  });
+  for (const absl::Status& status : statuses) {
+    if (!errors || MayPass(status)) TFSNAP_TRY(status);
+  }
+  if (errors) *errors = std::move(statuses);
+  for (int r = 0; r < results(); ++r) (*out)[r] = Values(std::move(cells[r]));
+  return absl::OkStatus();
+}
+
+}  // namespace tfsnap

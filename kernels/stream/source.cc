@@ -1,0 +1,160 @@
+#include "kernels/stream/source.h"
+
+#include "absl/algorithm/container.h"
+#include "kernels/format/record.h"
+
+namespace tfsnap {
+
+Source::Source(Arguments& arguments, bool opens_batches)
+    : Stage(arguments.context(), nullptr) {
+  const auto reader = ReadDataset::In(arguments.TensorInput());
+  if (!arguments.Check(reader.ok())) return;
+  auto view = (*reader)->NewView();
+  if (!arguments.Check(view.ok() && !view->by_rows &&
+                       (opens_batches ? view->batch_levels == 1
+                                      : view->total_shares == 0))) {
+    return;
+  }
+  reader_ = *reader;
+  view_ = *std::move(view);
+  cursor_.emplace(&view_, reader_->row_size());
+  rows_are_batches_ = view_.batch_levels > 0 && !opens_batches;
+  packed_ = absl::c_any_of(view_.lists, std::mem_fn(&SnapshotList::row_length));
+  std::vector<ColumnSpec> decoded = specs_ = reader_->columns();
+  for (size_t c = 0; c < specs_.size() && !rows_are_batches_; ++c) {
+    PartialTensorShape& shape = specs_[c].shape;
+    if (opens_batches && shape.dims() > 0) shape.RemoveDim(0);
+    decoded[c].shape = PartialTensorShape({-1}).Concatenate(shape);
+    stacks_ &=
+        shape.IsFullyDefined() && specs_[c].dtype != tensorflow::DT_VARIANT;
+  }
+  decoder_.emplace(decoded, rows_are_batches_ ? view_.batch_levels : 1,
+                   view_.with_index, view_.remote(), IndexBlocks(view_));
+}
+
+std::vector<RowsInRead> Source::ReadsOf(Refs refs) const {
+  std::vector<RowsInRead> by_read;
+  by_read.reserve(refs.size());
+  for (size_t i = 0; i < refs.size(); ++i) {
+    const Ref& ref = refs[i];
+    const Run& run = ref.As<Run>();
+    if (run.whole) {
+      if (ref.index > 0) continue;
+      by_read.insert(by_read.end(), run.planned.by_read.begin(),
+                     run.planned.by_read.end());
+      continue;
+    }
+    RowsInRead& rows = by_read.emplace_back(run.planned.by_read[0]);
+    rows.first += ref.index;
+    rows.in_chunk += ref.index;
+    for (rows.count = 1;
+         i + 1 < refs.size() && refs[i + 1].origin == ref.origin &&
+         refs[i + 1].index == ref.index + rows.count;
+         ++i) {
+      ++rows.count;
+    }
+    // The decoder reads what is alone into place, which spares only whole runs
+    // a second read of their blocks.
+    rows.alone &= rows.count == run.count;
+    if (run.unheld && rows.read) {
+      rows.read = std::make_shared<BlockRead>(
+          &rows.read->chunk(), -1, rows.in_chunk, rows.in_chunk + rows.count,
+          run.bytes / run.count * rows.count);
+    }
+  }
+  return by_read;
+}
+
+absl::StatusOr<std::vector<Tensor>> Source::Stack(Refs refs) {
+  std::vector<Tensor> tensors;
+  TFSNAP_TRY(FromReading(decoder_->Decode({static_cast<int64_t>(refs.size())},
+                                          ReadsOf(refs), &tensors)));
+  return tensors;
+}
+
+absl::StatusOr<Table> Source::Compute(Refs refs, const Request& request) {
+  const auto wanted = absl::c_count(request.wanted, true);
+  if (wanted == 0 && request.peek) return Table(columns());
+  if (rows_are_batches_) return ComputeBatches(refs);
+  if (!packed_ && !(stacks_ && wanted == columns()))
+    return ComputeCells(refs, request);
+  TFSNAP_ASSIGN(std::vector<Tensor> tensors, Stack(refs));
+  Table table;
+  for (Tensor& tensor : tensors) table.emplace_back(std::move(tensor));
+  return table;
+}
+
+absl::StatusOr<Table> Source::ComputeBatches(Refs refs) {
+  std::vector<Cells> cells(columns());
+  for (const Ref& ref : refs) {
+    const PlannedElement& planned = ref.As<Run>().planned;
+    std::vector<Tensor> tensors;
+    TFSNAP_TRY(FromReading(
+        decoder_->Decode(planned.batch, planned.by_read, &tensors)));
+    for (int c = 0; c < columns(); ++c)
+      cells[c].emplace_back(std::move(tensors[c]));
+  }
+  return Table(cells.begin(), cells.end());
+}
+
+// Plain values stay where they are in the read, unless the cell must own them.
+absl::Status Source::AddCell(std::string_view record, int column, bool own,
+                             Cells* cells) const {
+  const ColumnSpec& spec = specs_[column];
+  WireTensor wire;
+  if (!ParseTensor(record, &wire))
+    return DataLoss("a record is not a valid tensor");
+  Cell& cell = cells->emplace_back();
+  TFSNAP_TRY(TensorShape::BuildTensorShape(wire.dims, &cell.shape));
+  if (wire.dtype != spec.dtype || !spec.shape.IsCompatibleWith(cell.shape)) {
+    return InvalidArgument(
+        "it holds a tensor of another type or shape than the element_spec's ",
+        tensorflow::DataTypeString(spec.dtype), spec.shape.DebugString());
+  }
+  if (own || wire.typed || !tensorflow::DataTypeCanUseMemcpy(spec.dtype)) {
+    const Dims single;
+    Column decoded(spec, single, &*decoder_->loader().context().pool);
+    TFSNAP_TRY(decoded.Add(record));
+    TFSNAP_ASSIGN(Tensor tensor, decoded.Finish());
+    cell = Cell(std::move(tensor));
+    return absl::OkStatus();
+  }
+  TFSNAP_ASSIGN(std::string_view values, PlainValues(wire, &cell.owner));
+  cell.dtype = spec.dtype;
+  cell.data = values.data();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Table> Source::ComputeCells(Refs refs, const Request& request) {
+  const int first_stored = 2 * view_.with_index;
+  const bool own =
+      absl::c_any_of(refs, [](const Ref& ref) { return ref.As<Run>().unheld; });
+  const std::vector<RowsInRead> by_read = ReadsOf(refs);
+  if (loader().ReadsWait()) loader().LoadAhead(by_read);
+  std::vector<Cells> cells(columns());
+  for (int c = 0; c < columns(); ++c)
+    cells[c].reserve(request.wanted[c] ? refs.size() : 0);
+  for (const RowsInRead& rows : by_read) {
+    if (rows.read) TFSNAP_TRY(FromReading(loader().Load(rows.read.get())));
+    for (int64_t i = 0; i < rows.count; ++i) {
+      for (int c = 0; c < columns(); ++c) {
+        if (!request.wanted[c]) continue;
+        if (c < first_stored) {
+          cells[c].emplace_back(Tensor(c ? rows.first + i : rows.epoch));
+          continue;
+        }
+        const char* record =
+            rows.read->starts()[rows.in_chunk + i - rows.read->first_unit()];
+        for (int n = rows.list->columns()[c - first_stored]; n > 0; --n)
+          NextPayload(&record);
+        TFSNAP_TRY(
+            Blame(rows, AddCell(NextPayload(&record), c, own, &cells[c])));
+      }
+    }
+  }
+  Table table;
+  for (Cells& column : cells) table.emplace_back(std::move(column));
+  return table;
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,120 @@
+// "collate COLLATION" makes batches of an input that gives groups of rows.
+// "batch COLLATION SIZE DROP_REMAINDER FIXED LAST" forms those groups too.
+//
+// In stock, an error costs the rows before it in its batch, and the next batch
+// starts after it. But stock fuses a batch with a parallel map before it, and
+// then an error costs its whole batch. FIXED asks for that.
+//
+// LAST says that nothing after it looks at where batches end. A restore may
+// then go to any example, and SIZE may differ from that of the run before.
+#include "kernels/read/fetch/batch_limit.h"
+#include "kernels/stream/collation.h"
+
+namespace tfsnap {
+namespace {
+
+class Collate : public Stage {
+ public:
+  explicit Collate(Arguments& arguments, bool forms_groups = false)
+      : Stage(arguments.context(), arguments.Input()),
+        collation_(arguments, input()) {
+    arguments.Check(forms_groups || input().GivesGroups());
+  }
+
+  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+    return collation_.Compute(refs, request);
+  }
+  Source* Stored() override { return nullptr; }
+  bool GivesGroups() const override { return true; }
+  void SaveRef(const Ref& ref, BookmarkWriter* out) const override {
+    collation_.SaveRef(ref, out);
+  }
+  Ref RestoreRef(BookmarkReader* in) override {
+    return collation_.RestoreRef(in);
+  }
+
+ private:
+  const Collation collation_;
+};
+
+class BatchStage : public Collate {
+ public:
+  explicit BatchStage(Arguments& arguments)
+      : Collate(arguments, /*forms_groups=*/true),
+        size_(arguments.Int(1)),
+        drops_(arguments.Flag()),
+        fixed_(arguments.Flag()),
+        is_last_(arguments.Flag()) {}
+
+  void Start() override {
+    rows_.clear();
+    lost_ = 0;
+    Stage::Start();
+  }
+
+  Got Next(Ref* ref) override {
+    const size_t size = is_last_ && context_.to_replay > 0
+                            ? std::min(size_, context_.to_replay)
+                            : size_;
+    rows_.reserve(std::min<size_t>(size, 1 << 12));
+    Got got = Got::kElement;
+    while (rows_.size() + lost_ < size && got != Got::kEnd) {
+      if (rows_.size() >= most_rows_) return Lose(TooLarge());
+      got = input().Next(ref);
+      if (got == Got::kNotYet || got == Got::kFailed) return got;
+      if (got == Got::kElement) rows_.push_back(std::move(*ref));
+      if (got == Got::kLost && lost_++ == 0) first_error_ = context_.error;
+      if (got == Got::kLost && !fixed_) break;
+    }
+    if (lost_) return Lose(first_error_);
+    if (got == Got::kEnd && drops_) rows_.clear();
+    if (rows_.empty()) return Got::kEnd;
+    *ref = RowGroup::Of(std::exchange(rows_, {}));
+    return Got::kElement;
+  }
+
+  std::string Describe() const override {
+    return is_last_ ? "batches" : absl::StrCat("batch ", size_, " ", drops_);
+  }
+  int64_t buffered() const override { return rows_.size(); }
+  void Save(BookmarkWriter* out) const override {
+    SaveRefs(rows_, out);
+    out->Put(lost_);
+  }
+  void Restore(BookmarkReader* in) override {
+    RestoreRefs(in, &rows_);
+    lost_ = in->Get();
+    first_error_ = InvalidArgument(
+        "A row of this batch failed before the iterator's state was taken.");
+  }
+
+ private:
+  // About what a row takes on its way into a batch, beside its values.
+  static constexpr int64_t kBytesOfRow = 512;
+
+  Got Lose(absl::Status error) {
+    rows_.clear();
+    lost_ = 0;
+    return context_.Fail(std::move(error));
+  }
+
+  absl::Status TooLarge() const {
+    return InvalidArgument("A batch of more than ", most_rows_,
+                           " rows would take more than half of the memory that "
+                           "this process can have. Use a "
+                           "smaller batch size, or batch before `repeat`.");
+  }
+
+  const int64_t size_;
+  const bool drops_, fixed_, is_last_;
+  const size_t most_rows_ = MemoryLimit() / kBytesOfRow;
+  std::vector<Ref> rows_;
+  size_t lost_ = 0;  // Of this batch's rows.
+  absl::Status first_error_;
+};
+
+TFSNAP_STAGE("collate", Collate);
+TFSNAP_STAGE("batch", BatchStage);
+
+}  // namespace
+}  // namespace tfsnap

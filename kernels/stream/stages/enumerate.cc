@@ -1,0 +1,47 @@
+// "enumerate START": adds a first column, which counts the elements.
+#include "kernels/stream/numbered_stage.h"
+
+namespace tfsnap {
+namespace {
+
+class Enumerate : public NumberedStage {
+ public:
+  explicit Enumerate(Arguments& arguments)
+      : NumberedStage(arguments.context(), arguments.Input()),
+        start_(arguments.Int()) {}
+
+  int columns() const override { return input().columns() + 1; }
+
+  // Stock zips with a range, which moves on even if the element fails.
+  Got Next(Ref* ref) override {
+    const Got got = NumberedStage::Next(ref);
+    next_ += got == Got::kLost;
+    return got;
+  }
+
+  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+    std::vector<Ref> inner;
+    Tensor numbers(tensorflow::DT_INT64, {static_cast<int64_t>(refs.size())});
+    for (const Ref& ref : refs) {
+      numbers.flat<int64_t>()(inner.size()) = start_ + ref.index;
+      inner.push_back(ref.As<Ref>());
+    }
+    const Request rest{{request.wanted.begin() + 1, request.wanted.end()},
+                       request.peek};
+    TFSNAP_ASSIGN(Table table, input().Compute(inner, rest));
+    table.insert(table.begin(), Values(std::move(numbers)));
+    return table;
+  }
+
+  std::string Describe() const override {
+    return absl::StrCat("enumerate ", start_);
+  }
+
+ private:
+  const int64_t start_;
+};
+
+TFSNAP_STAGE("enumerate", Enumerate);
+
+}  // namespace
+}  // namespace tfsnap

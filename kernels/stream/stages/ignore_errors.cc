@@ -1,0 +1,49 @@
+// "ignore_errors LOG". The stages before it bring their errors out in Next.
+#include "kernels/stream/arguments.h"
+#include "tensorflow/core/platform/logging.h"
+
+namespace tfsnap {
+namespace {
+
+class IgnoreErrors : public Stage {
+ public:
+  explicit IgnoreErrors(Arguments& arguments)
+      : Stage(arguments.context(), arguments.Input()),
+        logs_(arguments.Flag()) {}
+
+  Got Next(Ref* ref) override {
+    for (;;) {
+      const Got got = input().Next(ref);
+      if (got != Got::kLost) return got;
+      if (!HappensOnEveryHost(context_.error)) {
+        context_.error = absl::Status(
+            context_.error.code(),
+            absl::StrCat(
+                context_.error.message(),
+                " (ignore_errors does not skip this under host_shard or "
+                "distribute: other "
+                "hosts may not meet it, and this one would be out of step.)"));
+        return got;
+      }
+      if (logs_)
+        LOG(WARNING) << "Error raised with error message "
+                     << context_.error.message();
+    }
+  }
+
+  std::string Describe() const override { return "ignore_errors"; }
+
+ private:
+  // Bad input to an op fails alike everywhere. A damaged file, a missing one or
+  // a refused request may be this host's alone.
+  bool HappensOnEveryHost(const absl::Status& error) const {
+    return !context_.among_hosts || absl::IsInvalidArgument(error);
+  }
+
+  const bool logs_;
+};
+
+TFSNAP_STAGE("ignore_errors", IgnoreErrors);
+
+}  // namespace
+}  // namespace tfsnap

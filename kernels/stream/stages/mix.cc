@@ -1,0 +1,82 @@
+// "mix SEED QUOTAS": a mix of streams, with an input for each quota.
+#include <numeric>
+
+#include "absl/strings/str_join.h"
+#include "kernels/format/mix_schedule.h"
+#include "kernels/stream/numbered_stage.h"
+
+namespace tfsnap {
+namespace {
+
+class MixStage : public NumberedStage {
+ public:
+  explicit MixStage(Arguments& arguments)
+      : NumberedStage(arguments.context(), nullptr),
+        seed_(arguments.Int()),
+        quotas_(arguments.Ints(0, MixSchedule::kMaxPeriod)) {
+    inputs_.resize(std::max<size_t>(quotas_.size(), 1));
+    std::generate(inputs_.rbegin(), inputs_.rend(),
+                  [&] { return arguments.Input(); });
+    for (const auto& each : inputs_)
+      arguments.Check(each->columns() == columns());
+    if (arguments.Check(MixSchedule::Accepts(quotas_)))
+      schedule_.emplace(quotas_, seed_);
+  }
+
+  void Start() override {
+    next_ = 0;
+    for (const auto& each : inputs_) each->Start();
+  }
+
+  // As in stock's choose_from_datasets, an element that fails has had its turn.
+  Got Next(Ref* ref) override {
+    const Got got = InputFor(next_).Next(ref);
+    if (got == Got::kElement) *ref = Numbered(std::move(*ref), next_);
+    next_ += got == Got::kElement || got == Got::kLost;
+    return got;
+  }
+
+  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+    std::vector<std::vector<Ref>> by_input(inputs_.size());
+    std::vector<std::vector<size_t>> places(inputs_.size());
+    for (size_t i = 0; i < refs.size(); ++i) {
+      const int from = schedule_->SourceAt(refs[i].index);
+      by_input[from].push_back(refs[i].As<Ref>());
+      places[from].push_back(i);
+    }
+    std::vector<Cells> cells(columns());
+    for (size_t from = 0; from < inputs_.size(); ++from) {
+      if (by_input[from].empty()) continue;
+      TFSNAP_ASSIGN(Table table,
+                    inputs_[from]->Compute(by_input[from], request));
+      for (int c = 0; c < columns(); ++c) {
+        if (!request.wanted[c]) continue;
+        cells[c].resize(refs.size());
+        const Cells& computed = table[c].cells();
+        for (size_t i = 0; i < computed.size(); ++i)
+          cells[c][places[from][i]] = computed[i];
+      }
+    }
+    Table table;
+    for (Cells& column : cells) table.emplace_back(std::move(column));
+    return table;
+  }
+
+  std::string Describe() const override {
+    return absl::StrCat("mix ", seed_, " ", absl::StrJoin(quotas_, " "));
+  }
+
+ private:
+  Stage& InputFor(int64_t number) const override {
+    return *inputs_[schedule_->SourceAt(number)];
+  }
+
+  const int64_t seed_;
+  const std::vector<int64_t> quotas_;
+  std::optional<MixSchedule> schedule_;
+};
+
+TFSNAP_STAGE("mix", MixStage);
+
+}  // namespace
+}  // namespace tfsnap

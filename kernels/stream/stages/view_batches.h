@@ -1,0 +1,36 @@
+// "batches READER": the batches of a view, or this host's shares of them, as
+// groups of rows that maps can work on before a "collate" stage stacks them.
+//
+// The view has then done all the choosing, so the stream's state is the view's.
+#ifndef TFSNAP_KERNELS_STREAM_STAGES_VIEW_BATCHES_H_
+#define TFSNAP_KERNELS_STREAM_STAGES_VIEW_BATCHES_H_
+
+#include <deque>
+
+#include "kernels/stream/collation.h"
+#include "kernels/stream/source.h"
+
+namespace tfsnap {
+
+class ViewBatches : public Source {
+ public:
+  explicit ViewBatches(Arguments& arguments)
+      : Source(arguments, /*opens_batches=*/true) {}
+
+  void Start() override { Seek(context_.epoch, {}); }
+  void Seek(int64_t epoch, Position position);
+  bool Ready() override { return !planned_.empty() || cursor_->Ready(); }
+  Got Next(Ref* ref) override;
+  bool GivesGroups() const override { return true; }
+
+  // The position after the last element that Next has given.
+  Position after() const { return after_; }
+
+ private:
+  std::deque<PlannedElement> planned_;
+  Position after_;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_STREAM_STAGES_VIEW_BATCHES_H_

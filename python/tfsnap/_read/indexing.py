@@ -1,0 +1,61 @@
+"""Reads a view's elements by their indices."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfsnap._base import errors, specs, tf_private
+from tfsnap._base.assembly import assembler
+from tfsnap._native.library import ops
+from tfsnap._read.view import View
+
+
+@tf_private.unconverted
+class Indexer:
+    def __init__(self, view: View, reader: tf.data.Dataset):
+        self._spec, self._reader = view.spec, reader
+        self._one_element = tf_private.flat_specs(view.spec), assembler(view.spec)
+
+    def __call__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            raise TypeError("A dataset takes no slice. Use skip and take, or a list of indices.")
+        if type(index) is int and abs(index) < 2**63:
+            indices, (flat, assemble) = index, self._one_element
+        else:
+            indices = _as_indices(index)
+            spec = self._spec
+            if indices.shape.rank:
+                spec = tf_private.batch_spec(spec, indices.shape[0])
+            flat, assemble = tf_private.flat_specs(spec), assembler(spec)
+
+        def gather() -> list[tf.Tensor]:
+            return ops.tfsnap_gather(
+                tf_private.variant_of(self._reader), indices, [s.dtype for s in flat]
+            )
+
+        try:
+            with tf.device("CPU:0"):
+                if isinstance(indices, int) or indices.shape.num_elements():
+                    tensors = gather()
+                else:  # No stored row gives the shapes of an empty batch, so the spec must.
+                    empty = functools.partial(specs.flat_empty_batch, spec)
+                    tensors = tf.nest.flatten(tf.cond(tf.size(indices) > 0, gather, empty))
+        except tf.errors.OutOfRangeError as error:
+            raise IndexError(errors.describe(error)) from None
+        if not tf.executing_eagerly():
+            for tensor, expected in zip(tensors, flat, strict=True):
+                tensor.set_shape(expected.shape)
+        return assemble(tensors)
+
+
+def _as_indices(index: Any) -> tf.Tensor:
+    if not any(map(tf.is_tensor, tf.nest.flatten(index))):
+        index = np.asarray(index)  # Keeps a boolean mask from being taken for indices.
+        index = index if index.size or index.dtype != float else index.astype(np.int64)  # For [].
+    indices = tf.convert_to_tensor(index)
+    if not indices.dtype.is_integer or indices.shape.rank not in (0, 1):
+        raise TypeError(f"An index must be an integer or a list of them; got {index!r}.")
+    signed = tf.cast(indices, tf.int64)
+    return tf.where(signed < 0, tf.int64.max, signed) if indices.dtype == tf.uint64 else signed
