@@ -187,7 +187,7 @@ def test_a_state_moves_to_another_batch_size_and_host_count(examples, drop, hund
 @pytest.mark.parametrize(
     ("change", "error"),
     [
-        ({"version": 2}, tf.errors.UnimplementedError),
+        ({"version": 3}, tf.errors.UnimplementedError),
         ({"examples": -1}, tf.errors.InvalidArgumentError),
         ({"examples": 1.5}, ValueError),
         ({"view": 3}, ValueError),

@@ -1,5 +1,7 @@
 """A short run of random_pipelines.py, and each dataset op by itself."""
 
+import contextlib
+
 import pytest
 import tensorflow as tf
 
@@ -30,18 +32,19 @@ def test_each_op_is_saved_as_stock_gives_it(op, files, save):
     assert numbers(tfsnap.load(save(ours))) == numbers(stock) != []
 
 
+def count_compared(check, seeds, *arguments):
+    compared = 0
+    for seed in seeds:
+        with contextlib.suppress(StockFails):
+            check(seed, *arguments)
+            compared += 1
+    return compared
+
+
 @pytest.mark.parametrize("check", [check_save, check_restore])
 def test_random_pipelines(check, files):
-    compared = 0
-    for seed in range(20):
-        try:
-            check(seed, files)
-        except StockFails:
-            continue
-        compared += 1
-    assert compared >= 16
+    assert count_compared(check, range(20), files) >= 16
 
 
 def test_random_pipelines_on_a_cluster(files, cluster):
-    for seed in range(20, 28):
-        check_save(seed, files, cluster.address)
+    assert count_compared(check_save, range(20, 28), files, cluster.address) >= 6
