@@ -25,7 +25,7 @@ run: library
 test: library .venv/tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
-bench: library .venv/tools
+bench: library .venv/peers
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 bench-peers: library .venv/peers .venv-litdata/ready
@@ -64,7 +64,7 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 	touch $@
 
 .venv/peers: .venv/tools
-	$(PIP) array-record grain matplotlib
+	$(PIP) array-record grain matplotlib pillow
 	touch $@
 
 # PyTorch and TensorFlow pin their libraries differently.

@@ -16,13 +16,13 @@ from absl import flags
 
 import tfsnap
 from contenders.tf_data import in_memory
-from workloads import WORKLOADS
+from workloads import FOR_PIPELINES, WORKLOADS
 
 REPEATS = flags.DEFINE_integer("repeats", 5, "Runs of each contender.", lower_bound=1)
 
 MAIN = ("rows", "tokens", "images")
 
-workload = functools.cache(lambda name: WORKLOADS[name]())
+workload = functools.cache(lambda name: (WORKLOADS | FOR_PIPELINES)[name]())
 
 
 def source(name: str) -> tf.data.Dataset:

@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [SECTION ...]
 
-It needs about 10 GB in the temporary folder, and the `s3` section needs requirements-dev.txt.
+It needs about 10 GB in the temporary folder, and what `make bench` installs.
 """
 
 import os
@@ -17,6 +17,7 @@ from absl import app
 
 import cluster
 import object_store
+import pipelines
 import reading
 import scale
 import writing
@@ -24,6 +25,8 @@ import writing
 SECTIONS = {
     section.__name__: section
     for section in (
+        pipelines.pipelines,
+        pipelines.restore_late,
         reading.training,
         reading.restore,
         reading.combine,

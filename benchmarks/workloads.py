@@ -2,6 +2,7 @@
 
 import collections
 import gzip
+import io
 import re
 import sysconfig
 from pathlib import Path
@@ -80,4 +81,27 @@ def fashion() -> Workload:
     return Workload({"image": pixels, "label": read("labels-idx1", 8).astype(np.int64)}, 256)
 
 
+def sentences() -> Workload:
+    rng, n = np.random.default_rng(0), 100_000
+    lengths = np.clip(rng.lognormal(np.log(68), 0.45, n).astype(int), 1, 400)
+    tokens = [rng.integers(1, 50_000, length, np.int32) for length in lengths]
+    return Workload({"tokens": tokens, "label": rng.integers(0, 2, n)}, 128)
+
+
+def jpegs() -> Workload:
+    """Smooth random pictures of 320 by 256 pixels, with some noise."""
+    from PIL import Image
+
+    rng, files = np.random.default_rng(0), []
+    for _ in range(4_000):
+        smooth = Image.fromarray(rng.integers(0, 240, (16, 20, 3), np.uint8)).resize((320, 256))
+        with io.BytesIO() as file:
+            Image.fromarray(smooth + rng.integers(0, 16, (256, 320, 1), np.uint8)).save(
+                file, "jpeg"
+            )
+            files.append(file.getvalue())
+    return Workload({"jpeg": files, "label": rng.integers(0, 1000, len(files))}, 32)
+
+
+FOR_PIPELINES = {make.__name__: make for make in (sentences, jpegs)}
 WORKLOADS = {make.__name__: make for make in (rows, tokens, images, strings, ragged, text, fashion)}

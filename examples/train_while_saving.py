@@ -18,6 +18,7 @@ STEPS = flags.DEFINE_integer("steps", 300, "Training steps.", lower_bound=20)
 FILES = flags.DEFINE_integer("files", 2000, "The most source files to read.", lower_bound=1)
 
 VOCABULARY, LENGTH, BATCH = 2048, 32, 32
+AUTOTUNE = tf.data.AUTOTUNE
 
 
 def source_files() -> list[str]:
@@ -32,21 +33,27 @@ def tokenise(file: tf.Tensor) -> tf.Tensor:
     return tf.signal.frame(ids, LENGTH + 1, LENGTH + 1)
 
 
+def next_token_pairs(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return row[:-1], row[1:]
+
+
 def train(path: Path, job: tfsnap.SaveJob, started: float) -> list[str]:
     model = keras.Sequential(
         [keras.layers.Embedding(VOCABULARY, 32), keras.layers.Dense(VOCABULARY)]
     )
     model.compile(keras.optimizers.Adam(0.01), keras.losses.SparseCategoricalCrossentropy(True))
-    batches = tfsnap.load(path, wait=True).repeat().batch(BATCH).take(STEPS.value)
+    rows = tfsnap.load(path, wait=True).repeat().shuffle(10_000)
+    batches = rows.map(next_token_pairs, AUTOTUNE).batch(BATCH).prefetch(AUTOTUNE)
+    print(batches.explain())
     report, losses = [], []
-    for rows in batches:
+    for inputs, targets in batches.take(STEPS.value):
         if not report:
             report.append(
                 f"The first batch came after {time.monotonic() - started:.2f} s, "
                 f"with {job.progress().fraction:.0%} of the save done."
             )
         model.reset_metrics()
-        losses.append(float(model.train_on_batch(rows[:, :-1], rows[:, 1:])))
+        losses.append(float(model.train_on_batch(inputs, targets)))
     first, last = sum(losses[:10]) / 10, sum(losses[-10:]) / 10
     return [*report, f"The loss fell from {first:.2f} to {last:.2f} in {len(losses)} steps."]
 
