@@ -258,8 +258,7 @@ def test_a_read_that_fails_for_a_while_loses_no_row(save):
     iterator, got = iter(tfsnap.load(path).shuffle(50, 1).map(double).batch(64)), []
     with pytest.raises(tf.errors.OpError, match=file.name):
         got.extend(iterator)
-    file.unlink()
-    away.rename(file)
+    away.replace(file)
     assert ints([*got, *iterator]) == ints(Dataset.range(3200).shuffle(50, 1).map(double).batch(64))
 
 
@@ -450,6 +449,7 @@ def test_it_works_in_a_function_a_saved_model_and_the_service(hundred, cluster, 
 def test_ctrl_c_ends_a_search_that_finds_nothing(hundred, processes):
     code = """
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         iterator = iter(tfsnap.load(sys.argv[1]).repeat().filter(lambda n: n < 0).batch(2))
         threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:

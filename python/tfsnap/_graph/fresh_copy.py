@@ -26,7 +26,8 @@ def _merge_copies(graph: Graph) -> None:
     first_with: dict[bytes, NodeDef] = {}
     for node in graph.upstream():
         name = _state_name(graph, node)
-        if name is None or (first := first_with.setdefault(name, node)) is node:
+        first = node if name is None else first_with.setdefault(name, node)
+        if first is node:
             continue
         # Two caches in one chain can name the same file, and are no copies of each other.
         if all(below.name != node.name for below in graph.upstream(first.name)):

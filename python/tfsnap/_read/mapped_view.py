@@ -43,9 +43,10 @@ class MappedView:
         return bool(self.view.batches) and any(isinstance(step, Map) for step in self.on_rows)
 
     def then(self, step: Step) -> "MappedView | None":
+        if step.one_for_one and self.view.batches:
+            return dataclasses.replace(self, on_batches=(*self.on_batches, step))
         if step.one_for_one:
-            where = "on_batches" if self.view.batches else "on_rows"
-            return dataclasses.replace(self, **{where: (*getattr(self, where), step)})
+            return dataclasses.replace(self, on_rows=(*self.on_rows, step))
         view = step.fuse(self.view)
         if view is None or (
             view.batches != self.view.batches != () and (self.on_rows or self.on_batches)

@@ -130,8 +130,9 @@ class StreamInput(_SeekingInput):
 
     def _for_epoch(self, epoch: int, start: StartState | None = None) -> Any:
         self.history = SharedKey()
-        settings = {"epoch": epoch, "start": start, "history": self.history.text}
-        return self._distribute(functools.partial(self._build, **settings))
+        return self._distribute(
+            functools.partial(self._build, epoch=epoch, start=start, history=self.history.text)
+        )
 
     def current(self) -> Any:
         if self._replaying:
