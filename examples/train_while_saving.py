@@ -44,7 +44,6 @@ def train(path: Path, job: tfsnap.SaveJob, started: float) -> list[str]:
     model.compile(keras.optimizers.Adam(0.01), keras.losses.SparseCategoricalCrossentropy(True))
     rows = tfsnap.load(path, wait=True).repeat().shuffle(10_000)
     batches = rows.map(next_token_pairs, AUTOTUNE).batch(BATCH).prefetch(AUTOTUNE)
-    print(batches.explain())
     report, losses = [], []
     for inputs, targets in batches.take(STEPS.value):
         if not report:
@@ -55,7 +54,8 @@ def train(path: Path, job: tfsnap.SaveJob, started: float) -> list[str]:
         model.reset_metrics()
         losses.append(float(model.train_on_batch(inputs, targets)))
     first, last = sum(losses[:10]) / 10, sum(losses[-10:]) / 10
-    return [*report, f"The loss fell from {first:.2f} to {last:.2f} in {len(losses)} steps."]
+    report.append(f"The loss fell from {first:.2f} to {last:.2f} in {len(losses)} steps.")
+    return ["", "How each step of the input pipeline has run:", batches.explain(), "", *report]
 
 
 def main(_: list[str]) -> None:

@@ -53,7 +53,7 @@ BATCH_MAPS = [
 ]
 
 
-class Recipe:
+class RandomSteps:
     """Makes the same calls on any dataset of `source`'s rows."""
 
     def __init__(self, seed, *, may_fail=False):
@@ -167,15 +167,15 @@ def without_added_prefetch(dataset):
 
 
 def check_equals_stock(seed, path):
-    recipe = Recipe(seed, may_fail=seed % 2)
-    ours, stock = recipe(tfsnap.load(path)), without_added_prefetch(recipe(source()))
-    assert isinstance(ours, tfsnap.Dataset), recipe
-    assert ours.element_spec == stock.element_spec, recipe
+    chosen = RandomSteps(seed, may_fail=seed % 2)
+    ours, stock = chosen(tfsnap.load(path)), without_added_prefetch(chosen(source()))
+    assert isinstance(ours, tfsnap.Dataset), chosen
+    assert ours.element_spec == stock.element_spec, chosen
     if stock.cardinality() >= 0:
-        assert ours.cardinality() == stock.cardinality(), recipe
+        assert ours.cardinality() == stock.cardinality(), chosen
     # How far stock has read ahead when a pass is cut short decides its next seeds.
-    for epoch in range(1 if recipe.has("take") or seed % 2 else 3):
-        assert outcomes(iter(ours)) == outcomes(iter(stock)), (epoch, recipe)
+    for epoch in range(1 if chosen.has("take") or seed % 2 else 3):
+        assert outcomes(iter(ours)) == outcomes(iter(stock)), (epoch, chosen)
 
 
 def joined(shares):
@@ -187,23 +187,23 @@ def joined(shares):
 
 def check_resumes(seed, path):
     """From any step and on any number of hosts, the global batches are those of one run."""
-    recipe = Recipe(seed, may_fail=seed % 4 == 0)
+    chosen = RandomSteps(seed, may_fail=seed % 4 == 0)
     if seed % 4 == 0:
-        recipe.calls.append(("ignore_errors", (), {}))
-    if not recipe.batched:
-        recipe.batch()
-    rng, iterator = recipe.rng, tfsnap.ResumableIterator(recipe(tfsnap.load(path)))
+        chosen.calls.append(("ignore_errors", (), {}))
+    if not chosen.batched:
+        chosen.batch()
+    rng, iterator = chosen.rng, tfsnap.ResumableIterator(chosen(tfsnap.load(path)))
     states, batches = [iterator.get_state()], []
     for batch in iterator:
         batches.append(as_lists(batch))
         states.append(json.loads(json.dumps(iterator.get_state())))
-    dataset = recipe(tfsnap.load(path))
+    dataset = chosen(tfsnap.load(path))
     fresh = tfsnap.ResumableIterator(dataset)
     for step in rng.sample(range(len(states)), min(len(states), 3)):
         fresh.set_state(states[step])
-        assert outcomes(fresh) == batches[step:], (step, recipe)
+        assert outcomes(fresh) == batches[step:], (step, chosen)
 
-    mixes_rows = any(call[1][:1] in [(f,) for f in BATCH_MAPS[1:]] for call in recipe.calls)
+    mixes_rows = any(call[1][:1] in [(f,) for f in BATCH_MAPS[1:]] for call in chosen.calls)
     if mixes_rows and "few integers" in dataset.explain():
         return  # Where the order is a view's, a map after the batch sees only the host's rows.
     count = rng.choice([2, 3, 5])
@@ -212,7 +212,7 @@ def check_resumes(seed, path):
     for host in hosts if step else ():
         host.set_state(states[step])
     shares = zip(*map(outcomes, hosts), strict=True)
-    assert [*map(joined, shares)] == [joined([batch]) for batch in batches[step:]], (step, recipe)
+    assert [*map(joined, shares)] == [joined([batch]) for batch in batches[step:]], (step, chosen)
 
 
 def random_expression(rng, leaves):

@@ -158,3 +158,32 @@ def test_a_default_cycle_length_is_stocks_and_outlasts_a_change_of_cores(
     second = iter(distributed(dataset()))
     tf.train.Checkpoint(it=second).read(saved)
     assert ints(second) == rest
+
+
+def filled_by_the_user():
+    cached = Dataset.range(400).shuffle(400).cache()
+    list(cached)
+    return cached
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Dataset.range(400).batch(400).map(tf.random.shuffle).unbatch(),
+        lambda: (
+            Dataset.from_tensors(tf.range(400))
+            .map(tf.random.shuffle)
+            .flat_map(Dataset.from_tensor_slices)
+        ),
+        filled_by_the_user,
+    ],
+)
+def test_an_order_that_a_map_or_an_earlier_pass_has_drawn_is_restored(build, tmp_path):
+    first, second = (
+        iter(tfsnap.distribute(tf.distribute.get_strategy(), build().batch(10))) for _ in range(2)
+    )
+    before = [next(first) for _ in range(15)]
+    saved = tf.train.Checkpoint(it=first).write(str(tmp_path / "c"))
+    tf.train.Checkpoint(it=second).read(saved).assert_consumed()
+    seen = [n for batch in ints([*before, *second]) for n in batch]
+    assert sorted(seen) == list(range(400)) != seen

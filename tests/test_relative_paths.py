@@ -50,6 +50,7 @@ PIPELINES = {
     ),
     "read from a file": lambda: Lines("list").flat_map(Lines),
     "pattern": lambda: matching("s?.txt").map(lambda f: (f, tf.io.read_file(f))),
+    "pattern with no wildcard": lambda: matching("s1.txt"),
     "pattern in a folder": lambda: matching("./sub/../su*/*.txt"),
     "nested": lambda: Dataset.from_tensor_slices([Lines(f) for f in NAMES]).flat_map(lambda d: d),
     "cache": lambda: Dataset.range(3).cache("cache"),
@@ -109,3 +110,27 @@ def test_an_unknown_reader_fails_on_a_worker_elsewhere_only_with_a_relative_path
         save(names("s*.txt"), cluster.address)
     assert len(tfsnap.load(save(names(f"{other}/s*.txt"), cluster.address))) == 9
     assert len(tfsnap.load(save(names("s*.txt")))) == 9
+
+
+@pytest.mark.parametrize("detach", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_table_keeps_what_it_was_filled_with_in_an_earlier_folder(
+    detach, other, cluster, tmp_path
+):
+    dataset = table()
+    os.chdir(other)
+    tfsnap.distributed_save(dataset, tmp_path / "s", cluster.address, detach=detach).wait(120)
+    assert ints(tfsnap.load(tmp_path / "s")) == list(range(9))
+
+
+def test_a_computed_path_in_an_unknown_reader_fails_on_a_worker_elsewhere(other, cluster, save):
+    def from_database(name):
+        return tf.data.experimental.SqlDataset("sqlite", name + ".db", "select 1", (tf.int32,))
+
+    with pytest.raises(tf.errors.FailedPreconditionError, match="start any workers in that folder"):
+        save(Dataset.from_tensors("d").flat_map(from_database), cluster.address)
+
+
+@pytest.mark.parametrize("second", ["c", "./c"])
+def test_two_datasets_in_one_cache_file_are_refused(second, other, save):
+    with pytest.raises(ValueError, match="same file"):
+        save(Dataset.range(9).cache("c").take(2).concatenate(Dataset.range(10, 13).cache(second)))

@@ -112,3 +112,29 @@ def test_a_state_within_a_batch_loses_no_row(hundred):
     iterator = tfsnap.ResumableIterator(tfsnap.load(hundred).map(abs).batch(4))
     iterator.set_state(iterator.get_state() | {"row": 2})
     assert ints(next(iterator)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("size", [2**40, 2**26])
+def test_a_stream_refuses_a_batch_that_cannot_fit_before_it_reads_a_row(size, hundred):
+    calls = []
+    rows = tfsnap.load(hundred).repeat().shuffle(9).map(lambda n: tf.fill([2**20], n))
+    rows = rows.filter(lambda _: tf.py_function(lambda: calls.append(1) or True, [], tf.bool))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="smaller batch size"):
+        next(iter(rows.repeat().batch(size)))
+    assert not calls
+
+
+def test_an_endless_dataset_is_not_shuffled_whole_after_a_filter(hundred):
+    endless = tfsnap.load(hundred).repeat().filter(lambda n: n > 3)
+    with pytest.raises(ValueError, match="finite"):
+        endless.global_shuffle(1)
+    assert sorted(ints(endless.take(3).global_shuffle(1))) == [4, 5, 6]
+
+
+@pytest.mark.parametrize(("policy", "warnings"), [("FAIL", 1), ("IGNORE", 0)])
+def test_a_position_warns_that_it_has_no_random_state(policy, warnings, hundred, tmp_path, caplog):
+    noisy = tfsnap.load(hundred).map(lambda n: tf.random.uniform([])).batch(4)
+    checkpoint = tf.train.Checkpoint(it=tfsnap.ResumableIterator(noisy, policy))
+    for _ in range(2):
+        checkpoint.write(str(tmp_path / "c"))
+    assert caplog.text.count("not in the iterator's state") == warnings

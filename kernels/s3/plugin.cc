@@ -21,7 +21,7 @@
 namespace tfsnap {
 namespace {
 
-// The arguments and results of one call; _s3_plugin.py has the first five.
+// The arguments and results of one call; s3_plugin.py has the first five.
 struct Request {
   const char* method;
   const char* path;

@@ -1,7 +1,7 @@
 #include "kernels/stream/collation.h"
 
 #include "absl/algorithm/container.h"
-#include "kernels/stream/source.h"
+#include "kernels/stream/view_stage.h"
 
 namespace tfsnap {
 namespace {
@@ -37,9 +37,9 @@ absl::StatusOr<std::vector<Tensor>> Collation::Collate(
     if (empty_.size() == columns_.size()) return empty_;
     return InvalidArgument("A batch has no rows.");
   }
-  if (Source* source = only_stacks_ ? input_.Stored() : nullptr;
-      source && !absl::c_linear_search(request.wanted, false)) {
-    return source->Stack(group.rows);
+  if (ViewStage* reading = only_stacks_ ? input_.Stored() : nullptr;
+      reading && !absl::c_linear_search(request.wanted, false)) {
+    return reading->Stack(group.rows);
   }
   TFSNAP_ASSIGN(Table rows, input_.Compute(group.rows, request));
   Table whole(columns_.size());

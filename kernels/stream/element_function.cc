@@ -16,6 +16,7 @@ ElementFunction::ElementFunction(Arguments& arguments, int input_columns)
   const int64_t threads = arguments.Int(0), cores = functions_.most_threads();
   threads_ = threads ? std::min(threads, cores) : cores;
   single_ = ParseFunction(arguments);
+  if (single_) single_->on_one_thread = threads_ > 1;
   used_ = arguments.Ints(0, input_columns - 1);
   sources_ = arguments.Ints(-1, input_columns - 1);
   arguments.Check(single_ && single_->results == results() &&

@@ -129,7 +129,8 @@ absl::Status Functions::Run(const Function& function,
   tensorflow::CancellationManager cancellation(&cancellation_);
   options.step_container = &step;
   options.cancellation_manager = &cancellation;
-  options.runner = &runner_;
+  options.runner = function.on_one_thread ? &inline_runner_ : &runner_;
+  options.run_all_kernels_inline = function.on_one_thread;
   // As in tf.data: calls run side by side, so each op keeps to its thread.
   const tensorflow::ScopedPerThreadMaxParallelism one_thread(1);
   results->assign(function.results, Tensor());

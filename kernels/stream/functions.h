@@ -20,6 +20,8 @@ class Functions {
     std::vector<Tensor> captured;
     std::vector<DataType> argument_types;  // Without the captured ones.
     int results;
+    // Whether its ops stay on the calling thread, since calls run side by side.
+    bool on_one_thread = false;
   };
 
   // `ctx` is used only until the stream is built. `library` must outlive this.
@@ -53,6 +55,8 @@ class Functions {
   const std::vector<tensorflow::NameAttrList> names_;
   const int most_threads_;
   std::function<void(std::function<void()>)> runner_;
+  std::function<void(std::function<void()>)> inline_runner_ =
+      [](const auto& run) { run(); };
   std::vector<tensorflow::FunctionLibraryRuntime::Handle> own_handles_;
   tensorflow::CancellationManager cancellation_;
   absl::Status status_;

@@ -18,7 +18,7 @@ class NumberedStage : public Stage {
     if (got == Got::kElement) *ref = Numbered(std::move(*ref), next_++);
     return got;
   }
-  Source* Stored() override { return nullptr; }
+  ViewStage* Stored() override { return nullptr; }
   bool GivesGroups() const override { return false; }
 
   void Save(BookmarkWriter* out) const override { out->Put(next_); }

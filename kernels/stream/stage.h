@@ -18,7 +18,7 @@
 namespace tfsnap {
 
 class Functions;
-class Source;
+class ViewStage;
 
 // Says how to compute an element. Only the stage that made it can read it.
 struct Ref {
@@ -62,7 +62,7 @@ struct StreamContext {
 
   // From the last call of Next.
   absl::Status error;
-  Source* starved = nullptr;  // The source that is waiting for its save.
+  ViewStage* starved = nullptr;  // The one that is waiting for its save.
   bool began_pass = false;
 
   bool seeds_changed = false;  // By a restore.
@@ -96,8 +96,9 @@ class Stage {
   virtual absl::StatusOr<Table> Compute(Refs refs, const Request& request) {
     return input().Compute(refs, request);
   }
-  // The source, if the elements are its stored rows with nothing done to them.
-  virtual Source* Stored() { return input().Stored(); }
+  // The first stage, if the elements are its stored rows with nothing done to
+  // them.
+  virtual ViewStage* Stored() { return input().Stored(); }
   // Whether a ref's origin is a RowGroup.
   virtual bool GivesGroups() const { return input().GivesGroups(); }
   virtual int columns() const { return input().columns(); }

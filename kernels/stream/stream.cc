@@ -10,15 +10,15 @@ namespace {
 constexpr int64_t kLeastBetweenBookmarks = 1024;  // Examples.
 constexpr size_t kMostInHistory = 16;
 
-class SourceViews : public Node {
+class AllViews : public Node {
  public:
-  explicit SourceViews(std::vector<Source*> sources)
-      : sources_(std::move(sources)) {}
+  explicit AllViews(std::vector<ViewStage*> stages)
+      : view_stages_(std::move(stages)) {}
 
   absl::Status Refresh() override {
     absl::Status status;
-    for (Source* source : sources_)
-      status.Update(source->view().root->Refresh());
+    for (ViewStage* reading : view_stages_)
+      status.Update(reading->view().root->Refresh());
     return status;
   }
   Extent extent() const override { return {}; }
@@ -27,7 +27,7 @@ class SourceViews : public Node {
   }
 
  private:
-  const std::vector<Source*> sources_;
+  const std::vector<ViewStage*> view_stages_;
 };
 
 }  // namespace
@@ -41,18 +41,18 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
   TFSNAP_ASSIGN(self->top_, std::move(top));
   View& all = self->all_views_;
   self->top_->ForEach([&](Stage& stage) {
-    if (auto* source = dynamic_cast<Source*>(&stage)) {
-      self->sources_.push_back(source);
-      self->batches_ = dynamic_cast<ViewBatches*>(source);
-      all.lists.insert(all.lists.end(), source->view().lists.begin(),
-                       source->view().lists.end());
+    if (auto* reading = dynamic_cast<ViewStage*>(&stage)) {
+      self->view_stages_.push_back(reading);
+      self->batches_ = dynamic_cast<ViewBatches*>(reading);
+      all.lists.insert(all.lists.end(), reading->view().lists.begin(),
+                       reading->view().lists.end());
     }
     if (const std::string step = stage.Describe(); !step.empty()) {
       absl::StrAppend(&all.order_steps, all.order_steps.empty() ? "" : ",",
                       step);
     }
   });
-  all.root = std::make_unique<SourceViews>(self->sources_);
+  all.root = std::make_unique<AllViews>(self->view_stages_);
   all.hosts_step = self->options_.hosts;
   return self;
 }
@@ -119,7 +119,7 @@ absl::Status Stream::RestoreBookmark(const std::string& text) {
         "dataset as it was, or "
         "start afresh.");
   }
-  for (Source* source : sources_) TFSNAP_TRY(source->FinishRestore());
+  for (ViewStage* reading : view_stages_) TFSNAP_TRY(reading->FinishRestore());
   next_bookmark_ = 0;
   Record();
   return absl::OkStatus();

@@ -52,7 +52,7 @@ class Stream {
   // Whether the first stage is "batches", whose view has all the state.
   bool is_a_view() const { return batches_; }
   Stage& top() const { return *top_; }
-  const std::vector<Source*>& sources() const { return sources_; }
+  const std::vector<ViewStage*>& view_stages() const { return view_stages_; }
 
  private:
   Stream(StreamContext* context, Options options)
@@ -67,10 +67,9 @@ class Stream {
   StreamContext& context_;
   const Options options_;
   std::unique_ptr<Stage> top_;
-  std::vector<Source*> sources_;
+  std::vector<ViewStage*> view_stages_;
   ViewBatches* batches_ = nullptr;
-  View
-      all_views_;  // Has no items. It lets a state name the sources' snapshots.
+  View all_views_;  // Has no items. It lets a state name all the snapshots.
 
   Place place_;
   int64_t steps_ = 0;          // The elements so far.

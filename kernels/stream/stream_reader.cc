@@ -28,8 +28,8 @@ absl::Status StreamReader::Save(ViewState* state) {
 }
 
 bool StreamReader::ReadsWait() {
-  return absl::c_any_of(stream_->sources(), [](Source* source) {
-    return source->loader().ReadsWait();
+  return absl::c_any_of(stream_->view_stages(), [](ViewStage* reading) {
+    return reading->loader().ReadsWait();
   });
 }
 
@@ -114,7 +114,7 @@ absl::Status StreamReader::Await(tensorflow::CancellationManager* cancellation,
                                  bool* at_end) {
   std::unique_lock lock(plan_mu_);
   *at_end = at_end_;
-  Source* const starved = context_.starved;
+  ViewStage* const starved = context_.starved;
   lock.unlock();
   if (*at_end || !starved) return absl::OkStatus();
   return Wait(starved->reader().timeout(), cancellation, [&] {

@@ -53,7 +53,7 @@ class StreamReader : private ReadAhead {
   bool ReadsWait() override;
   bool Remote() override {
     return false;
-  }  // The sources read ahead themselves.
+  }  // The first stages read ahead themselves.
 
   bool ComputeTogether(std::vector<Result>& results);
   void ComputeOne(Result& result);

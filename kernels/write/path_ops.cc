@@ -35,11 +35,16 @@ absl::Status ResolvePaths(OpKernelContext* ctx) {
   return absl::OkStatus();
 }
 
-// The matches of a relative pattern, spelled as stock spells them: behind the
-// folders that the pattern starts with, or else behind "./".
+// The matches of a relative pattern, spelled as stock spells them: with a
+// wildcard, behind the folders that the pattern starts with or behind "./".
 absl::StatusOr<std::vector<std::string>> MatchIn(const std::string& folder,
                                                  const std::string& pattern) {
-  const size_t slash = pattern.rfind('/', pattern.find_first_of("*?[\\"));
+  const size_t wildcard = pattern.find_first_of("*?[\\");
+  if (wildcard == std::string::npos) {
+    const bool exists = Exists(folder + pattern).value_or(false);
+    return std::vector<std::string>(exists, pattern);
+  }
+  const size_t slash = pattern.rfind('/', wildcard);
   const std::string base = pattern.substr(0, slash + 1);
   // Matching goes by listings, which have no entry for "." or "..".
   std::error_code missing;

@@ -118,7 +118,8 @@ bool Cursor::AtEnd() {
 int64_t Cursor::Left() {
   if (AtEnd()) return 0;
   int64_t items = view_.root->extent().count - item_;
-  // A shift can leave nothing for the last batch of its repetition.
+  // After a restore within a batch, all the batches of that repetition start
+  // later by the shift. That can leave no rows for the last one.
   if (ShiftAt(item_) > 0) {
     const Batch& batch = *view_.plain_batch;
     items -= batch.Rows(batch.extent().count - 1, shift_) == 0;
@@ -245,7 +246,9 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
       out->push_back(std::move(planned));
       continue;
     }
-    // An empty share sends a row of another's, only to carry the count of zero.
+    // The step that joins the rows again learns a share's size from its rows.
+    // So an empty share sends a row of another's, which says that the size is
+    // 0.
     for (; row < std::max<int64_t>(size, 1); ++row) {
       PlannedElement planned{
           {},

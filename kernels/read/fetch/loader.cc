@@ -13,8 +13,8 @@ constexpr int64_t kLoadAheadBytes = 32 << 20;
 
 }  // namespace
 
-// All the readers of a process share them. None waits in their queue, since it
-// loads a read itself if nobody has begun to.
+// All the readers of a process share these threads. A reader that needs a read
+// which is still queued loads it itself, so one cannot hold up another.
 struct Loader::Threads {
   tensorflow::thread::ThreadPool pool{tensorflow::Env::Default(),
                                       tensorflow::ThreadOptions(), "tfsnap_io",

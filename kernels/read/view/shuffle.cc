@@ -22,7 +22,8 @@ void WarnOfAnotherOrder(int64_t elements, uint64_t seed, int64_t windows) {
   if (first.size() >= kMostRemembered) first.clear();
   int64_t& known = first.try_emplace({elements, seed}, windows).first->second;
   if (known == windows || std::exchange(known, kWarned) == kWarned) return;
-  LOG(WARNING)
+  // Many programs turn warnings off, and this one is about wrong data.
+  LOG(ERROR)
       << "tfsnap: two datasets of " << elements
       << " elements are shuffled with the seed " << static_cast<int64_t>(seed)
       << " into different orders, because global_shuffle's order also "

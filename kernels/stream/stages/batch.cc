@@ -1,5 +1,6 @@
 // "collate COLLATION" makes batches of an input that gives groups of rows.
-// "batch COLLATION SIZE DROP_REMAINDER FIXED LAST" forms those groups too.
+// "batch COLLATION SIZE DROP_REMAINDER FIXED LAST ROW_BYTES SURE_ROWS" forms
+// those groups too.
 //
 // In stock, an error costs the rows before it in its batch, and the next batch
 // starts after it. But stock fuses a batch with a parallel map before it, and
@@ -7,6 +8,9 @@
 //
 // LAST says that nothing after it looks at where batches end. A restore may
 // then go to any example, and SIZE may differ from that of the run before.
+//
+// ROW_BYTES is the least that a row takes, and SURE_ROWS how many the first
+// batch is known to have. They serve to refuse a batch that cannot fit.
 #include "kernels/read/fetch/batch_limit.h"
 #include "kernels/stream/collation.h"
 
@@ -24,7 +28,7 @@ class Collate : public Stage {
   absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
     return collation_.Compute(refs, request);
   }
-  Source* Stored() override { return nullptr; }
+  ViewStage* Stored() override { return nullptr; }
   bool GivesGroups() const override { return true; }
   void SaveRef(const Ref& ref, BookmarkWriter* out) const override {
     collation_.SaveRef(ref, out);
@@ -44,7 +48,9 @@ class BatchStage : public Collate {
         size_(arguments.Int(1)),
         drops_(arguments.Flag()),
         fixed_(arguments.Flag()),
-        is_last_(arguments.Flag()) {}
+        is_last_(arguments.Flag()),
+        most_rows_(MemoryLimit() / (kBytesOfRow + arguments.Int(0, kEndless))),
+        cannot_fit_(arguments.Int(0) > most_rows_) {}
 
   void Start() override {
     rows_.clear();
@@ -53,6 +59,10 @@ class BatchStage : public Collate {
   }
 
   Got Next(Ref* ref) override {
+    if (cannot_fit_) {
+      context_.error = TooLarge();
+      return Got::kFailed;
+    }
     const size_t size = is_last_ && context_.to_replay > 0
                             ? std::min(size_, context_.to_replay)
                             : size_;
@@ -107,7 +117,8 @@ class BatchStage : public Collate {
 
   const int64_t size_;
   const bool drops_, fixed_, is_last_;
-  const size_t most_rows_ = MemoryLimit() / kBytesOfRow;
+  const size_t most_rows_;
+  const bool cannot_fit_;
   std::vector<Ref> rows_;
   size_t lost_ = 0;  // Of this batch's rows.
   absl::Status first_error_;

@@ -21,7 +21,7 @@ class Map : public ExaminingStage {
   int columns() const override {
     return function_ ? function_->results() : input().columns();
   }
-  Source* Stored() override { return nullptr; }
+  ViewStage* Stored() override { return nullptr; }
   bool GivesGroups() const override {
     return when_ == kLate && Stage::GivesGroups();
   }

@@ -14,7 +14,7 @@ class Unbatch : public ExaminingStage {
     rows_ = 0;
     ExaminingStage::Start();
   }
-  Source* Stored() override { return nullptr; }
+  ViewStage* Stored() override { return nullptr; }
   bool GivesGroups() const override { return false; }
 
   Got Next(Ref* ref) override {

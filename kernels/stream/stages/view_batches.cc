@@ -26,16 +26,16 @@ Got ViewBatches::Next(Ref* ref) {
     }
     std::move(planned.begin(), planned.end(), std::back_inserter(planned_));
   }
-  auto run = std::make_shared<Run>();
-  run->planned = std::move(planned_.front());
-  run->count = run->planned.batch[0];
-  run->whole = true;
+  auto items = std::make_shared<ItemGroup>();
+  items->planned = std::move(planned_.front());
+  items->count = items->planned.batch[0];
+  items->whole = true;
   planned_.pop_front();
-  after_ = run->planned.after;
-  if (loader().ReadsWait()) loader().LoadAhead(run->planned.by_read);
+  after_ = items->planned.after;
+  if (loader().ReadsWait()) loader().LoadAhead(items->planned.by_read);
   std::vector<Ref> rows;
-  rows.reserve(run->count);
-  for (int64_t i = 0; i < run->count; ++i) rows.push_back({run, i});
+  rows.reserve(items->count);
+  for (int64_t i = 0; i < items->count; ++i) rows.push_back({items, i});
   *ref = RowGroup::Of(std::move(rows));
   return Got::kElement;
 }

@@ -8,14 +8,14 @@
 #include <deque>
 
 #include "kernels/stream/collation.h"
-#include "kernels/stream/source.h"
+#include "kernels/stream/view_stage.h"
 
 namespace tfsnap {
 
-class ViewBatches : public Source {
+class ViewBatches : public ViewStage {
  public:
   explicit ViewBatches(Arguments& arguments)
-      : Source(arguments, /*opens_batches=*/true) {}
+      : ViewStage(arguments, /*opens_batches=*/true) {}
 
   void Start() override { Seek(context_.epoch, {}); }
   void Seek(int64_t epoch, Position position);

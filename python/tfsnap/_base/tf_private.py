@@ -1,4 +1,7 @@
-"""Every use of TensorFlow's private Python API, so that an upgrade has one file to check."""
+"""Every call of TensorFlow's private Python API, so that an upgrade has one file to check.
+
+Elsewhere, subclasses only override its hooks.
+"""
 
 import types
 from collections.abc import Callable, Sequence
@@ -153,8 +156,12 @@ def decode_ragged_rows(variant: tf.Tensor, spec: tf.RaggedTensorSpec) -> tf.Ragg
 
 
 def decode_sparse(variant: tf.Tensor, dtype: tf.DType) -> tf.SparseTensor:
-    """An eager sparse tensor, without the ops that only give a graph its static shapes."""
-    return tf.SparseTensor(*gen_sparse_ops.deserialize_sparse(variant, dtype))
+    """An eager sparse tensor, without the constructor's checks, which cost more than a batch."""
+    sparse = object.__new__(tf.SparseTensor)
+    parts = gen_sparse_ops.deserialize_sparse(variant, dtype)
+    sparse._indices, sparse._values, sparse._dense_shape = parts
+    sparse._dense_shape_default = tf.TensorShape(view_as_numpy(parts[2]).tolist())
+    return sparse
 
 
 def variant_of(dataset: tf.data.Dataset) -> tf.Tensor:

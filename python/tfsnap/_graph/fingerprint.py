@@ -118,3 +118,7 @@ def fingerprint(pinned: Graph, open_interleaves: set[str]) -> str:
             graph.bypass(node)
     is_open = [node.name in open_interleaves for node in graph.upstream()]
     return _hash(_Hasher(graph.pruned()).graph(), is_open)
+
+
+def hash_of_node(graph: Graph, node: NodeDef) -> str:
+    return _Hasher(graph.pruned(node.name)).graph()

@@ -8,14 +8,19 @@ import collections
 import secrets
 
 from tfsnap._graph import op_kinds, reader_node
+from tfsnap._graph.fingerprint import hash_of_node
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.nodes import NodeDef
 
 
 def _state_name(graph: Graph, node: NodeDef) -> bytes | None:
-    """What tells a dataset's state from all others: the file of a cache, or else its handle."""
+    """What tells a dataset's state from all others: a cache's file and input, or else a handle."""
     if node.op in op_kinds.CACHES and (file := graph.top.constant(node, 1).item()):
-        return b"file " + file  # All file caches have the same dummy handle.
+        # All file caches have the same dummy handle.
+        files = [graph.top.constant(n, 1) for n in graph.upstream() if n.op in op_kinds.CACHES]
+        return (
+            b"file " + file + (hash_of_node(graph, node).encode() if files.count(file) > 1 else b"")
+        )
     if node.op in op_kinds.HAVE_SEED_GENERATOR or node.op == "CacheDatasetV2":
         return bytes(graph.node(node.input[-1]).attr["value"].tensor.SerializeToString())
     return None
@@ -27,10 +32,7 @@ def _merge_copies(graph: Graph) -> None:
     for node in graph.upstream():
         name = _state_name(graph, node)
         first = node if name is None else first_with.setdefault(name, node)
-        if first is node:
-            continue
-        # Two caches in one chain can name the same file, and are no copies of each other.
-        if all(below.name != node.name for below in graph.upstream(first.name)):
+        if first is not node:
             graph.redirect(node, first.name)
 
 

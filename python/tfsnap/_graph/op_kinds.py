@@ -63,6 +63,11 @@ SELECT_BY_VALUE = _ops(
     "GroupByReducerDataset DirectedInterleaveDataset"
 )
 
+# The same, except that the random numbers in their own functions need not decide anything.
+EXPAND_BY_VALUE = frozenset(INTERLEAVES) | _ops(
+    "FlatMapDataset UnbatchDataset ExperimentalUnbatchDataset"
+)
+
 # These commute with splitting: run on each part, they give the same elements in the same order.
 ONE_FOR_ONE = _ops("MapDataset PrefetchDataset OptionsDataset") | PARALLEL_MAPS | PARSERS
 ANY_FOR_ONE = _ops("FilterDataset FlatMapDataset UnbatchDataset IgnoreErrorsDataset")

@@ -9,8 +9,8 @@ import os
 
 from tfsnap._base import tf_private
 from tfsnap._graph import op_kinds
-from tfsnap._graph.graph import Graph
-from tfsnap._graph.nodes import NodeDef
+from tfsnap._graph.graph import Graph, Scope
+from tfsnap._graph.nodes import NodeDef, data_inputs
 
 _SAMPLE = 16
 _LONGEST_PATH = 4096
@@ -55,6 +55,13 @@ def _may_open_files(node: NodeDef) -> bool:
     return suspect and not known and tf_private.takes_strings(node.op)
 
 
+def _has_computed_input(scope: Scope, node: NodeDef) -> bool:
+    """For a dataset that takes no other."""
+    inputs = [scope.input(node, i) for i in range(len(data_inputs(node)))]
+    is_source = not any(source and "Dataset" in source.op for source in inputs)
+    return is_source and any(source is None or source.op != "Const" for source in inputs)
+
+
 def depends_on_folder(graph: Graph, folder: str) -> bool:
     """Whether the pipeline may open relative paths where `resolve_paths` cannot reach them."""
     nodes = [node for _, node in graph.scoped_nodes(graph.upstream())]
@@ -63,12 +70,19 @@ def depends_on_folder(graph: Graph, folder: str) -> bool:
     if not any(map(_may_open_files, nodes)):
         return False
     # Most such ops open nothing, and their workers may well run in other folders.
-    names = [
-        os.fsdecode(name)
+    samples = [
+        name
         for strings in graph.string_arrays(in_functions=True)
         for name in strings.flat[:_SAMPLE]
-        if _is_relative(name) and len(name) < _LONGEST_PATH and b"\0" not in name
+        if name and len(name) < _LONGEST_PATH and b"\0" not in name
     ]
+    names = [os.fsdecode(name) for name in samples if _is_relative(name)]
+    # A dataset's path may be computed, and is relative if it can start with nothing else.
+    if len(names) == len(samples) and any(
+        _may_open_files(node) and "Dataset" in node.op and _has_computed_input(scope, node)
+        for scope, node in graph.scoped_nodes(graph.upstream())
+    ):
+        return True
     return any(
         glob.glob(name, root_dir=folder) or os.path.exists(f"{folder}/{name}") for name in names
     )

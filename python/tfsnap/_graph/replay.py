@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfsnap._base import tf_private
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.fresh_copy import detach_from_original
 from tfsnap._graph.graph import Graph, Scope
@@ -40,14 +41,13 @@ def pin_cycle_lengths(graph: Graph, default_cycles: set[str], cores: int) -> Non
 def _picks_rows_randomly(graph: Graph, node: NodeDef, before_selection: bool) -> bool:
     """Whether the random numbers in a step's functions can decide which rows come, or when.
 
-    Those in a map only change its rows' values, unless a later step selects by value.
+    Those in a map only change its rows' values, unless a later step selects or expands by value.
     """
     if not draws_randomly(graph, [node]):
         return False
     inner = [(s, n) for s, n in graph.scoped_nodes([node]) if s.in_function]
-    if before_selection or any(
-        is_unseeded(s, n) or n.op in op_kinds.SELECT_BY_VALUE for s, n in inner
-    ):
+    by_value = op_kinds.SELECT_BY_VALUE | op_kinds.EXPAND_BY_VALUE
+    if before_selection or any(is_unseeded(s, n) or n.op in by_value for s, n in inner):
         return True
     maps = [n for n in [node, *(n for _, n in inner)] if n.op in op_kinds.MAPS]
     in_maps = sum(map(op_kinds.is_random, graph.inner_nodes(maps)))
@@ -62,7 +62,21 @@ def _draws_in_order(graph: Graph, node: NodeDef) -> bool:
     )
 
 
-def seed_for_epoch(graph: Graph, epoch: int, host: int, counter_at: Callable[[int], str]) -> None:
+def _replace_cache(graph: Graph, node: NodeDef, holder: tf.data.Dataset) -> None:
+    other = Graph.of(tf_private.variant_of(holder))
+    (cache,) = (n for n in other.upstream() if n.op == node.op)
+    handle = graph.top.add("Const")
+    handle.attr.MergeFrom(other.node(cache.input[-1]).attr)
+    node.input[-1] = handle.name
+
+
+def seed_for_epoch(
+    graph: Graph,
+    epoch: int,
+    host: int,
+    counter_at: Callable[[int], str],
+    caches: dict[tuple[int, int], tf.data.Dataset],
+) -> None:
     """Makes the order of a first pass that of an epoch. Epoch 0 keeps the user's seeds.
 
     Args:
@@ -70,6 +84,7 @@ def seed_for_epoch(graph: Graph, epoch: int, host: int, counter_at: Callable[[in
         epoch: Which epoch.
         host: Goes into the seeds that the pipeline leaves open.
         counter_at: Makes an epoch counter with a value, and returns its key.
+        caches: What holds the caches that take the place of the user's, from epoch to epoch.
     """
     top = graph.top
     detach_from_original(graph, keep_caches=True)
@@ -77,7 +92,21 @@ def seed_for_epoch(graph: Graph, epoch: int, host: int, counter_at: Callable[[in
     nodes = list({n.name: n for n in graph.upstream(nested=False) + graph.upstream()}.values())
     cached = {n.name for n in graph.upstream_of(n for n in nodes if n.op in op_kinds.CACHES)}
     selecting = [n for n in nodes if n.op.removeprefix("Experimental") in op_kinds.SELECT_BY_VALUE]
+    selecting += [graph.node(n.input[0]) for n in nodes if n.op in op_kinds.EXPAND_BY_VALUE]
     selected = {n.name for n in graph.upstream_of(selecting)}
+    # The user's own pass may have filled a cache, in an order that no other process has.
+    ordering = {
+        n.name
+        for n in nodes
+        if n.op in op_kinds.SEEDED
+        or (n.op == "TfsnapReadDataset" and reader_node.epoch_key(top, n))
+        or _picks_rows_randomly(graph, n, n.name in selected)
+    }
+    for number, node in enumerate(nodes):
+        is_in_memory = node.op == "CacheDatasetV2" and not top.constant(node, 1).item()
+        if is_in_memory and any(n.name in ordering for n in graph.upstream(node.name)):
+            holder = caches.setdefault((host, number), tf.data.Dataset.range(0).cache())
+            _replace_cache(graph, node, holder)
     counters: dict[bytes | str, str] = {}
     for number, node in enumerate(nodes):
         varies = node.name not in cached and all(
@@ -104,3 +133,12 @@ def seed_for_epoch(graph: Graph, epoch: int, host: int, counter_at: Callable[[in
             # A shared counter would depend on which of the function's datasets are alive.
             reader_node.set_epoch_key(scope, node, "")
     keep_order(graph)
+
+
+def may_drop_randomly(graph: Graph) -> bool:
+    """Whether `ignore_errors` follows random numbers, which could decide what fails.
+
+    They are not seeded for it, since that would put a common augmentation on one thread.
+    """
+    ignoring = (node for node in graph.upstream() if "IgnoreErrors" in node.op)
+    return draws_randomly(graph, graph.upstream_of(ignoring))

@@ -239,7 +239,7 @@ class Dataset(VariantDataset):
                 Without one, the global seed is used, or else one made from the snapshot.
             reshuffle_each_iteration: Whether each epoch has an order of its own.
         """
-        if tf.executing_eagerly() and self.cardinality() == tf.data.INFINITE_CARDINALITY:
+        if tf.executing_eagerly() and self._pipeline.is_endless:
             raise ValueError("`global_shuffle` needs a finite dataset. Call it before `repeat`.")
         seed, reshuffle = arguments.seed_or_global(seed), bool(reshuffle_each_iteration)
         return Dataset(view_steps.global_shuffle(self._pipeline, seed, reshuffle), None, self)

@@ -9,17 +9,19 @@ import functools
 from typing import Any
 
 import tensorflow as tf
+from absl import logging
 
 from tfsnap._base.variant_dataset import apply_op
 from tfsnap._native.library import ops
 from tfsnap._read import sharing
 from tfsnap._read.mapped_view import MappedView
 from tfsnap._read.steps.batch import Batch
-from tfsnap._read.steps.map import add_flat_rows
+from tfsnap._read.steps.map import Map, add_flat_rows
 from tfsnap._read.steps.read import Read
 from tfsnap._read.steps.repeat import Repeat
 from tfsnap._read.steps.settings import Setting
 from tfsnap._read.steps.step import Later, Step, for_hosts
+from tfsnap._read.steps.subsequence import Subsequence
 from tfsnap._read.stream import StreamBuilder
 from tfsnap._read.view import Shares, StartState, View, new_key
 
@@ -68,6 +70,32 @@ class ReadPipeline:
     @property
     def streams(self) -> bool:
         return all(step.streams for step in self.steps)
+
+    @property
+    def is_endless(self) -> bool:
+        """Unlike the cardinality, this is also known after a filter or the like."""
+        for step in reversed(self.steps):
+            if (count := int(step.stock.cardinality())) != tf.data.UNKNOWN_CARDINALITY:
+                return bool(count == tf.data.INFINITE_CARDINALITY)
+            if isinstance(step, Subsequence) and step.method == "take":
+                break
+        return False
+
+    @functools.cached_property
+    def _random_maps(self) -> list[str]:
+        steps = self.steps + self.on_shares
+        return [step.name for step in steps if isinstance(step, Map) and step.function.is_random]
+
+    def warn_of_unsaved_randomness(self) -> None:
+        """Once. TensorFlow refuses to save such state, except in the checkpoints used here."""
+        if self._random_maps:
+            logging.warning(
+                "tfsnap: the random numbers in %s are not in the iterator's state, so after a "
+                "restore the same rows get other values. For the same ones, use stateless random "
+                "ops, seeded by `with_index` or `enumerate`.",
+                " and ".join(self._random_maps),
+            )
+            self._random_maps.clear()
 
     def then(self, step: Step, levels: int = 0) -> "ReadPipeline":
         """With one more step, which adds `levels` to those of the batches."""

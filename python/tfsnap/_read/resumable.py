@@ -46,7 +46,8 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
     Args:
         dataset: Any dataset; for a SavedModel, one that can be serialised.
         external_state_policy: What saving does if the pipeline has state that cannot be saved,
-            such as a random op: FAIL, WARN or IGNORE.
+            such as a random op: FAIL, WARN or IGNORE. Where the state is only a position, FAIL
+            warns too.
     """
 
     def __init__(self, dataset: tf.data.Dataset, external_state_policy: Any = Policy.FAIL):
@@ -112,11 +113,16 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             )
         return self._pipeline
 
+    def _warn_of_unsaved_state(self) -> None:
+        if self._pipeline and self.external_state_policy != Policy.IGNORE:
+            self._pipeline.warn_of_unsaved_randomness()
+
     def get_state(self) -> State:
         """A small dict that survives JSON. "examples" is the position, counted over all hosts.
 
         Once the iterator has reported the end of its epoch, the state leads into the next one.
         """
+        self._warn_of_unsaved_state()
         return state_of(self, self._read_pipeline("get_state"), ended=self._ended)
 
     def set_state(self, state: State, strict: bool = True) -> None:
@@ -171,6 +177,7 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             ]
 
     def _serialize_to_tensors(self) -> dict[str, tf.Tensor]:
+        self._warn_of_unsaved_state()
         with tf.control_dependencies(self._make_once()):
             return {"state": serialize_iterator(self)}
 

@@ -125,6 +125,7 @@ class NumpyIterator(tf.data.NumpyIterator):
 
     def get_state(self) -> State:
         """As `ResumableIterator.get_state`."""
+        self._pipeline.warn_of_unsaved_randomness()
         return state_of(self, self._pipeline, ended=self._ended)
 
     def set_state(self, state: State, strict: bool = True) -> None:

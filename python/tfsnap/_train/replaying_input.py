@@ -15,13 +15,14 @@ from tfsnap._graph.graph import Graph
 from tfsnap._graph.hidden_state import hidden_state
 from tfsnap._graph.parallelism import make_sequential
 from tfsnap._graph.pinning import default_cycle_nodes
-from tfsnap._graph.replay import pin_cycle_lengths, seed_for_epoch
+from tfsnap._graph.replay import may_drop_randomly, pin_cycle_lengths, seed_for_epoch
 from tfsnap._graph.reuse import racing_nodes
 from tfsnap._read.view import new_key
 from tfsnap._train.strategy_input import UNKNOWN, StrategyInput, differs, epoch_of, restart_in_place
 
 _Policy = tf.data.experimental.AutoShardPolicy
 _CORES_OF_EACH_HOST = 16
+_RANDOM_ERRORS = "random numbers could decide which rows `ignore_errors` drops"
 
 
 class ReplayingInput(StrategyInput):
@@ -33,6 +34,7 @@ class ReplayingInput(StrategyInput):
         super().__init__(strategy, options, epoch_key)
         self._source = source
         self._pipelines: dict[int, tf.data.Dataset] = {}
+        self._caches: dict[tuple[int, int], tf.data.Dataset] = {}
         self._restored_cores: int | None = None
         self._built: Any = None
 
@@ -72,13 +74,14 @@ class ReplayingInput(StrategyInput):
         if callable(self._source):
             return self._strategy.distribute_datasets_from_function(
                 lambda context: _copy(
-                    self._pipeline(context), epoch, context.input_pipeline_id, cores
+                    self._pipeline(context), epoch, context.input_pipeline_id, cores, self._caches
                 ),
                 self._options,
             )
         # Hosts that split one stream must agree on it; hosts that each read it all should not.
         whole = self._source.options().experimental_distribute.auto_shard_policy == _Policy.OFF
-        dataset = _copy(self._source, epoch, self._context.input_pipeline_id if whole else 0, cores)
+        host = self._context.input_pipeline_id if whole else 0
+        dataset = _copy(self._source, epoch, host, cores, self._caches)
         return self._strategy.experimental_distribute_dataset(dataset, self._options)
 
     def current(self) -> Any:
@@ -113,13 +116,15 @@ class ReplayingInput(StrategyInput):
                 f"{ours}. Another topology needs a tfsnap dataset that resumes by a seek, as its "
                 "`explain` tells; with any other, restore with all as it was saved"
             )
-        if steps and (state := hidden_state(Graph.of(tf_private.variant_of(self._dataset)))):
+        graph = Graph.of(tf_private.variant_of(self._dataset))
+        state = hidden_state(graph) or (may_drop_randomly(graph) and _RANDOM_ERRORS)
+        if steps and state:
             logging.warning(
                 "tfsnap restores this pipeline by replaying it, which is exact only if it gives "
                 "the same rows again. It may not, since %s.",
                 state,
             )
-        # The first release stored no core count, and used this machine's.
+        # A checkpoint of version 1 may have no core count, and then used this machine's.
         self._restored_cores = json.loads(description).get("cores", _own_cores())
         self._built = None
         epoch_of(self.epoch_key, epoch, reset=True)
@@ -148,7 +153,9 @@ def _batch_sizes(dataset: tf.data.Dataset) -> list[int]:
     return sizes
 
 
-def _copy(dataset: tf.data.Dataset, epoch: int, host: int, cores: int) -> tf.data.Dataset:
+def _copy(
+    dataset: tf.data.Dataset, epoch: int, host: int, cores: int, caches: Any
+) -> tf.data.Dataset:
     """The dataset, in an order that depends on nothing but the epoch and, if unseeded, the host."""
     graph = Graph.of(tf_private.variant_of(dataset))
     holders = []
@@ -159,7 +166,7 @@ def _copy(dataset: tf.data.Dataset, epoch: int, host: int, cores: int) -> tf.dat
         return key
 
     pin_cycle_lengths(graph, default_cycle_nodes(graph, dataset), cores)
-    seed_for_epoch(graph, epoch, host, counter_at)
+    seed_for_epoch(graph, epoch, host, counter_at, caches)
     racing = racing_nodes(graph)
     make_sequential(graph, racing)
     copy = VariantDataset(graph.build(), dataset.element_spec, [dataset])

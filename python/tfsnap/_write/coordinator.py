@@ -90,6 +90,7 @@ class Coordinator:
         )
         self._changed_files = source_files.parts_that_read(self._pipeline, plan.choices, changed)
         if self._address:
+            self._given = self._pipeline  # It owns tables that the other has only handles to.
             self._pipeline = self._pipeline.for_workers(committer.staging)
         # Nothing new is committed until the changed files are known to give the same data.
         self._unverified = self._changed_files.keys() & self._committed.ended_parts()

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,7 @@ from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.paths import depends_on_folder, resolve_paths, resolve_serialized
 from tfsnap._graph.serialization import deserialize_tensors, serialize_tensors
+from tfsnap._graph.tables import table_with_contents
 from tfsnap._native.library import ops
 
 RECEIPTS = tf.TensorSpec([None], tf.string)
@@ -58,9 +60,20 @@ class WritePipeline:
         return graph
 
     @functools.cached_property
+    def _own_tables(self) -> dict[str, Any]:
+        resources = ((n, t) for n, t in self.graph.captured.items() if t.dtype == tf.resource)
+        tables = {name: table_with_contents(handle, self.folder) for name, handle in resources}
+        return {name: table for name, table in tables.items() if table is not None}
+
+    @property
+    def _sent(self) -> dict[str, tf.Tensor]:
+        """The captured tensors, as another process is to get them."""
+        return self.graph.captured | {n: t.resource_handle for n, t in self._own_tables.items()}
+
+    @functools.cached_property
     def _opaque(self) -> bytes | tf.errors.OpError:
         """Its variants and resources as a graph, or why they have none."""
-        tensors = [t for t in self.graph.captured.values() if t.dtype in (tf.variant, tf.resource)]
+        tensors = [t for t in self._sent.values() if t.dtype in (tf.variant, tf.resource)]
         try:
             return serialize_tensors(tensors) if tensors else b""
         except tf.errors.OpError as error:
@@ -97,7 +110,8 @@ class WritePipeline:
         tables name their files by absolute paths, since each worker fills them again.
         """
         graph = self.graph.copy()
-        for number, (name, tensor) in enumerate(self.graph.captured.items()):
+        graph.captured = self._sent
+        for number, (name, tensor) in enumerate(self._sent.items()):
             if _is_plain(tensor) and _size(tensor) >= _SPILL_BYTES:
                 data = tf_private.view_as_numpy(tensor).reshape(-1).view(np.uint8)
                 files.write(f"{staging}/source-{number}", data.data, durable=False)
@@ -139,7 +153,7 @@ class WritePipeline:
             "graph_bytes": len(graph),
             "folder": self.folder,
         }
-        captured = serialize_tensors(list(self.graph.captured.values()))
+        captured = serialize_tensors(list(self._sent.values()))
         return envelope.wrap(b"PP", json.dumps(fields).encode() + b"\n" + graph + captured)
 
 

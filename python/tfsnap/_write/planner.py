@@ -286,7 +286,7 @@ class _Pinned(NamedTuple):
 
 
 def _pinned(dataset: tf.data.Dataset, seed: int, cycle_length: int, *, nested: bool) -> _Pinned:
-    """Without `nested`, it sees only what release 0.1.0 saw, and so has the same fingerprint."""
+    """Without `nested`, it sees only the outer pipeline, from which older plans are made."""
     graph = Graph.of(tf_private.variant_of(dataset), nested=nested)
     default_cycles = default_cycle_nodes(graph, dataset)
     interleaves = sum(node.op in op_kinds.INTERLEAVES for node in graph.upstream())

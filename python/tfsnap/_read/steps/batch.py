@@ -10,6 +10,8 @@ from tfsnap._read.steps.step import Later, Step, every_column
 from tfsnap._read.stream import StreamBuilder
 from tfsnap._read.view import LARGEST, View
 
+_FEW_ROWS = 4096  # Such a batch is not worth asking for the cardinality.
+
 
 def stacking(dataset: tf.data.Dataset) -> list[str]:
     return ["stack"] * len(every_column(dataset))
@@ -67,13 +69,23 @@ class Batch(Step):
     def _collation(self, builder: StreamBuilder) -> list[Any]:
         return stacking(self._before)
 
+    def _least_size(self, size: int) -> tuple[int, int]:
+        """The bytes of a row, and the rows of the first batch, as far as they are known."""
+        plain = (s for s in tf_private.flat_specs(self._before.element_spec) if s.dtype.is_numeric)
+        row_bytes = min(sum((s.shape.num_elements() or 0) * s.dtype.size for s in plain), LARGEST)
+        if size <= _FEW_ROWS or not tf.executing_eagerly():
+            return row_bytes, 0
+        count = int(self._before.cardinality())
+        return row_bytes, size if count == tf.data.INFINITE_CARDINALITY else min(
+            max(count, 0), size
+        )
+
     def add_to(self, builder: StreamBuilder, later: Later) -> None:
         is_last = later.one_for_one and not builder.has_batches
         builder.begin_batches(self.size * (-1 if self._drops else 1))
         size = min(self.size, LARGEST)
-        builder.stage(
-            "batch", *self._collation(builder), [], size, self._drops, self._fixed, is_last
-        )
+        words = [[], size, self._drops, self._fixed, is_last, *self._least_size(size)]
+        builder.stage("batch", *self._collation(builder), *words)
         builder.note(self.name)
 
 

@@ -1,6 +1,6 @@
 // The base of the stages at which a stream begins. Each reads a view.
-#ifndef TFSNAP_KERNELS_STREAM_SOURCE_H_
-#define TFSNAP_KERNELS_STREAM_SOURCE_H_
+#ifndef TFSNAP_KERNELS_STREAM_VIEW_STAGE_H_
+#define TFSNAP_KERNELS_STREAM_VIEW_STAGE_H_
 
 #include <memory>
 #include <vector>
@@ -11,12 +11,12 @@
 namespace tfsnap {
 
 // Its word is READER, the number of a TfsnapReadDataset among the op's tensors.
-class Source : public Stage {
+class ViewStage : public Stage {
  public:
   // Consecutive items of the view, with their reads planned. It is the origin
   // of their refs.
-  struct Run {
-    ~Run() {
+  struct ItemGroup {
+    ~ItemGroup() {
       if (held_bytes) *held_bytes -= bytes;
     }
 
@@ -32,7 +32,7 @@ class Source : public Stage {
   };
 
   absl::StatusOr<Table> Compute(Refs refs, const Request& request) override;
-  Source* Stored() override { return rows_are_batches_ ? nullptr : this; }
+  ViewStage* Stored() override { return rows_are_batches_ ? nullptr : this; }
   bool GivesGroups() const override { return false; }
   int columns() const override { return specs_.size(); }
 
@@ -50,7 +50,7 @@ class Source : public Stage {
 
  protected:
   // With `opens_batches`, the rows are those inside the view's batches.
-  Source(Arguments& arguments, bool opens_batches);
+  ViewStage(Arguments& arguments, bool opens_batches);
 
   const ReadDataset* reader_ = nullptr;
   View view_;
@@ -71,4 +71,4 @@ class Source : public Stage {
 
 }  // namespace tfsnap
 
-#endif  // TFSNAP_KERNELS_STREAM_SOURCE_H_
+#endif  // TFSNAP_KERNELS_STREAM_VIEW_STAGE_H_

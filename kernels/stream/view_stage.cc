@@ -1,11 +1,11 @@
-#include "kernels/stream/source.h"
+#include "kernels/stream/view_stage.h"
 
 #include "absl/algorithm/container.h"
 #include "kernels/format/record.h"
 
 namespace tfsnap {
 
-Source::Source(Arguments& arguments, bool opens_batches)
+ViewStage::ViewStage(Arguments& arguments, bool opens_batches)
     : Stage(arguments.context(), nullptr) {
   const auto reader = ReadDataset::In(arguments.TensorInput());
   if (!arguments.Check(reader.ok())) return;
@@ -32,19 +32,19 @@ Source::Source(Arguments& arguments, bool opens_batches)
                    view_.with_index, view_.remote(), IndexBlocks(view_));
 }
 
-std::vector<RowsInRead> Source::ReadsOf(Refs refs) const {
+std::vector<RowsInRead> ViewStage::ReadsOf(Refs refs) const {
   std::vector<RowsInRead> by_read;
   by_read.reserve(refs.size());
   for (size_t i = 0; i < refs.size(); ++i) {
     const Ref& ref = refs[i];
-    const Run& run = ref.As<Run>();
-    if (run.whole) {
+    const ItemGroup& items = ref.As<ItemGroup>();
+    if (items.whole) {
       if (ref.index > 0) continue;
-      by_read.insert(by_read.end(), run.planned.by_read.begin(),
-                     run.planned.by_read.end());
+      by_read.insert(by_read.end(), items.planned.by_read.begin(),
+                     items.planned.by_read.end());
       continue;
     }
-    RowsInRead& rows = by_read.emplace_back(run.planned.by_read[0]);
+    RowsInRead& rows = by_read.emplace_back(items.planned.by_read[0]);
     rows.first += ref.index;
     rows.in_chunk += ref.index;
     for (rows.count = 1;
@@ -53,26 +53,26 @@ std::vector<RowsInRead> Source::ReadsOf(Refs refs) const {
          ++i) {
       ++rows.count;
     }
-    // The decoder reads what is alone into place, which spares only whole runs
-    // a second read of their blocks.
-    rows.alone &= rows.count == run.count;
-    if (run.unheld && rows.read) {
+    // The decoder reads what is alone into place, which spares only whole
+    // groups a second read of their blocks.
+    rows.alone &= rows.count == items.count;
+    if (items.unheld && rows.read) {
       rows.read = std::make_shared<BlockRead>(
           &rows.read->chunk(), -1, rows.in_chunk, rows.in_chunk + rows.count,
-          run.bytes / run.count * rows.count);
+          items.bytes / items.count * rows.count);
     }
   }
   return by_read;
 }
 
-absl::StatusOr<std::vector<Tensor>> Source::Stack(Refs refs) {
+absl::StatusOr<std::vector<Tensor>> ViewStage::Stack(Refs refs) {
   std::vector<Tensor> tensors;
   TFSNAP_TRY(FromReading(decoder_->Decode({static_cast<int64_t>(refs.size())},
                                           ReadsOf(refs), &tensors)));
   return tensors;
 }
 
-absl::StatusOr<Table> Source::Compute(Refs refs, const Request& request) {
+absl::StatusOr<Table> ViewStage::Compute(Refs refs, const Request& request) {
   const auto wanted = absl::c_count(request.wanted, true);
   if (wanted == 0 && request.peek) return Table(columns());
   if (rows_are_batches_) return ComputeBatches(refs);
@@ -84,10 +84,10 @@ absl::StatusOr<Table> Source::Compute(Refs refs, const Request& request) {
   return table;
 }
 
-absl::StatusOr<Table> Source::ComputeBatches(Refs refs) {
+absl::StatusOr<Table> ViewStage::ComputeBatches(Refs refs) {
   std::vector<Cells> cells(columns());
   for (const Ref& ref : refs) {
-    const PlannedElement& planned = ref.As<Run>().planned;
+    const PlannedElement& planned = ref.As<ItemGroup>().planned;
     std::vector<Tensor> tensors;
     TFSNAP_TRY(FromReading(
         decoder_->Decode(planned.batch, planned.by_read, &tensors)));
@@ -98,8 +98,8 @@ absl::StatusOr<Table> Source::ComputeBatches(Refs refs) {
 }
 
 // Plain values stay where they are in the read, unless the cell must own them.
-absl::Status Source::AddCell(std::string_view record, int column, bool own,
-                             Cells* cells) const {
+absl::Status ViewStage::AddCell(std::string_view record, int column, bool own,
+                                Cells* cells) const {
   const ColumnSpec& spec = specs_[column];
   WireTensor wire;
   if (!ParseTensor(record, &wire))
@@ -125,10 +125,11 @@ absl::Status Source::AddCell(std::string_view record, int column, bool own,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Table> Source::ComputeCells(Refs refs, const Request& request) {
+absl::StatusOr<Table> ViewStage::ComputeCells(Refs refs,
+                                              const Request& request) {
   const int first_stored = 2 * view_.with_index;
-  const bool own =
-      absl::c_any_of(refs, [](const Ref& ref) { return ref.As<Run>().unheld; });
+  const bool own = absl::c_any_of(
+      refs, [](const Ref& ref) { return ref.As<ItemGroup>().unheld; });
   const std::vector<RowsInRead> by_read = ReadsOf(refs);
   if (loader().ReadsWait()) loader().LoadAhead(by_read);
   std::vector<Cells> cells(columns());
