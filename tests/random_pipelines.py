@@ -28,6 +28,7 @@ COMMON = (
     "ParallelInterleaveDatasetV4 ShuffleDatasetV3 ShuffleDatasetV3 CacheDatasetV2 CacheDatasetV2 "
     "ConcatenateDataset ZipDataset RepeatDataset TakeDataset BatchDatasetV2 PrefetchDataset"
 ).split()
+MOST_ELEMENTS = 20_000
 
 
 class Generator:
@@ -111,6 +112,7 @@ class Generator:
 
     def pipeline(self, most=4):
         source = self._pick(SOURCES, ["RangeDataset"])(self.rng.randint(1, 5), self)
+        self.kept.append(source)  # A raw op does not keep the Python callbacks of its input alive.
         return self._steps(source, most)
 
 
@@ -124,9 +126,12 @@ class StockFails(Exception):
 
 def stock_result(build):
     try:
-        return numbers(build())
+        result = numbers(itertools.islice(build(), MOST_ELEMENTS))
     except tf.errors.OpError as error:
         raise StockFails from error
+    if len(result) == MOST_ELEMENTS:
+        raise StockFails("Some of its ops never end in certain company.")
+    return result
 
 
 def check_save(seed, files, address=None):
@@ -146,6 +151,8 @@ def check_restore(seed, files):
     open_order = seed % 3 > 0
     generators = [Generator(seed, files, open_order=open_order) for _ in range(3)]
     expected = stock_result(lambda: generators[0].pipeline().batch(3))
+    if open_order and any("NonSerializable" in op for op in generators[0].used):
+        return []  # What comes before it cannot be seeded, and a restore warns of that.
     strategy = tf.distribute.get_strategy()
     first, second = (
         iter(tfsnap.distribute(strategy, g.pipeline().batch(3))) for g in generators[1:]

@@ -52,4 +52,5 @@ def unoptimized(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
-    return dataset.with_options(options)
+    plain = dataset.with_options(options)
+    return VariantDataset(tf_private.variant_of(plain), plain.element_spec, [plain])

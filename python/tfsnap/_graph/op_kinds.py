@@ -102,7 +102,8 @@ PATH_INPUTS = {
 }
 
 # Datasets that only pick and arrange elements that are in memory, and so cannot fail on one.
-INFALLIBLE = SHUFFLES | _ops(
+# The second form of shuffle takes its seeds from a resource, which cannot be pinned.
+INFALLIBLE = (SHUFFLES - {"ShuffleDatasetV2"}) | _ops(
     "Const DummySeedGenerator Placeholder TensorSliceDataset TensorDataset RangeDataset "
     "SparseTensorSliceDataset TakeDataset SkipDataset ShardDataset ZipDataset RepeatDataset "
     "ConcatenateDataset OptionsDataset PrefetchDataset RandomDataset RandomDatasetV2 "
