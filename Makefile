@@ -76,5 +76,5 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 .venv-oldest/ready:
 	$(PYTHON) -m venv .venv-oldest
 	$(call install,.venv-oldest) "tensorflow==2.17.*" "keras==3.2.*" "setuptools>=77" \
-		pytest pytest-timeout
+		psutil pytest pytest-timeout
 	touch $@

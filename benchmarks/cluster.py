@@ -1,4 +1,4 @@
-"""What parts and workers cost the dispatcher and the coordinator."""
+"""What parts and workers cost the dispatcher and the coordinator, and how soon it acts."""
 
 import contextlib
 import os
@@ -17,6 +17,10 @@ import tfsnap
 from harness import report
 from tfsnap._format.lease import read_lease
 from tfsnap._write import service
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from simulation.disk import Faults
+from simulation.save import Save
 
 _WORKERS = """
 import sys
@@ -76,7 +80,7 @@ def coordination(folder: Path) -> None:
 
     os.mkfifo(pipe := folder / "pipe")  # Nobody writes to it, so the workers only report.
     stuck = tf.data.Dataset.range(10_000).map(lambda _: tf.io.read_file(str(pipe)))
-    span = 10
+    span = 10  # It ends before the parts get second attempts.
     for workers in (4, 16, 48):
         with _cluster(workers) as (address, dispatcher):
             job = tfsnap.distributed_save(stuck, path := folder / f"stuck-{workers}", address)
@@ -90,3 +94,29 @@ def coordination(folder: Path) -> None:
             "and its Python alone",
             "{:.1f}, {:.1f} and {:.1f} ms".format(*(1e3 * cpu / workers / span for cpu in used)),
         )
+
+
+def simulated(_: Path) -> None:
+    """The real coordinator among simulated workers. Its CPU time passes on the simulated clock."""
+    for threads in (1, 16):
+        # A part takes about 30 s, and a call to the store 50 ms.
+        with Save(0, [150] * (4000 * threads), is_bucket=True, chunk_chance=0) as save:
+            for _worker in range(2000):
+                save.cluster.add_worker(threads)
+            script = save.add_script(Faults(seconds=0.05))
+            script.cpu_takes_time = True
+            save.run(3600)
+            assert script.has_succeeded
+            report(
+                f"The coordinator of 2,000 simulated workers with {threads} parts at a time each",
+                f"{script.cpu_seconds / script.ended_at:.2f} of a core; "
+                f"{save.cluster.jobs_started - 1} writer jobs for parts that were taken for lost",
+                "under 1 core, and none",
+            )
+    with Save(0, [400] * 4, is_bucket=True, chunk_chance=1) as save:
+        workers = [save.cluster.add_worker(1) for _worker in range(4)]
+        save.add_script(Faults(seconds=0.1))  # A commit is six calls.
+        save.world.run(10)
+        workers[0].is_dead = True
+        save.world.run(100, lambda: save.cluster.jobs_started > 1)
+        report("A dead worker is noticed, with commits of 0.6 s", f"{save.world.now - 10:.1f} s")

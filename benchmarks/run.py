@@ -38,6 +38,7 @@ SECTIONS = {
         scale.tenfold,
         scale.chunks,
         cluster.coordination,
+        cluster.simulated,
         object_store.s3,
     )
 }

@@ -57,7 +57,7 @@ def chunks(folder: Path) -> None:
     """Commits copies of one chunk, as a coordinator does, with a reader following."""
     small = saved(folder, "one", lambda: tf.data.Dataset.from_tensors(7))
     plan, root = read_plan(small), str(folder / "many")
-    (commit,) = (c for c in read_log(small, plan)[0] if c.elements)
+    (commit,) = (c for c in read_log(small, plan) if c.elements)
     data, index = (Path(small, d, commit.name).read_bytes() for d in ("chunks", "tfsnap/index"))
     names = (SPEC_FILE, METADATA_FILE)
     files = {name: Path(small, name).read_bytes() for name in names}

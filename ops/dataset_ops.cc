@@ -129,6 +129,15 @@ REGISTER_OP("TfsnapWriteDataset")
     .SetDoNotOptimize()
     .SetShapeFn(ScalarShape);
 
+// Joins the vectors of receipts that have come in since the last element.
+REGISTER_OP("TfsnapGatherReceiptsDataset")
+    .Input("receipts: variant")
+    .Output("handle: variant")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
+    .SetDoNotOptimize()
+    .SetShapeFn(ScalarShape);
+
 // A dataset's graph, its output node, and the values of its placeholders, of
 // which as many are returned as Tcaptured has types.
 REGISTER_OP("TfsnapDatasetToGraph")

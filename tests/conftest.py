@@ -23,3 +23,4 @@ def pytest_configure(config):
     # A process that only hands tests out to others is spared the import of TensorFlow.
     if is_worker or not getattr(config.option, "numprocesses", None):
         config.pluginmanager.import_plugin("shared_fixtures")
+        config.pluginmanager.import_plugin("hangs")

@@ -24,6 +24,7 @@ import tempfile
 # The path of the server's socket. Leave it out of `env` for a new interpreter.
 VARIABLE = "TFSNAP_TEST_FORK_SERVER"
 _XDIST = ["-u", "-c"]  # How pytest-xdist starts its workers.
+started = []
 
 
 class Forked:
@@ -58,6 +59,7 @@ class Forked:
             socket.send_fds(server, [json.dumps(request).encode()], [*streams, their_status])
         self._status = os.fdopen(status, "rb", buffering=0)
         self.pid = int(self._status.readline())
+        started.append(self)
 
     def _collect(self, timeout):
         if self.returncode is None and select.select([self._status], [], [], timeout)[0]:

@@ -1,6 +1,7 @@
 """moto's S3 server on loopback, behind a proxy that can add latency and faults."""
 
 import collections
+import contextlib
 import http.client
 import http.server
 import socket
@@ -19,7 +20,10 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
     def forward(self):
         owner = self.server.owner
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        owner.requests.append((self.command, self.path))
         time.sleep(owner.delay)
+        if owner.is_old and any("checksum" in name.lower() for name in self.headers):
+            return self.send_error(400)
         fault = owner.take_fault() if self.command == "GET" and "/chunks/" in self.path else None
         if fault == "busy" or owner.is_down(self.path):
             return self.send_error(503)
@@ -35,7 +39,8 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
             if name.lower() not in ("connection", "transfer-encoding"):
                 self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(data[: len(data) // 2] if fault == "short" else data)
+        with contextlib.suppress(BrokenPipeError):  # Some tests end their client in a call.
+            self.wfile.write(data[: len(data) // 2] if fault == "short" else data)
         self.close_connection = fault == "short"
 
     def log_message(self, *_):
@@ -51,12 +56,14 @@ class _Server(http.server.ThreadingHTTPServer):
 class S3Server:
     """Has the bucket "bucket". Each of `faults`, "busy" or "short", spoils one read of a chunk.
 
-    Any request for whose path `is_down` holds gets a 503.
+    Any request for whose path `is_down` holds gets a 503. While it `is_old`, it rejects the
+    checksums that boto3 sends from 1.36 on.
     """
 
     def __init__(self):
         self.delay, self.bytes_sent, self.faults = 0.0, 0, collections.deque()
         self.is_down = lambda path: False
+        self.is_old, self.requests = False, collections.deque(maxlen=10_000)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.moto_port = free.getsockname()[1]
         command = [

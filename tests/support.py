@@ -55,7 +55,7 @@ def as_stock(dataset):
 
 def parts_of(path):
     plan = read_plan(str(path))
-    return len({commit.part for commit in read_log(str(path), plan)[0] if commit.elements})
+    return len({commit.part for commit in read_log(str(path), plan) if commit.elements})
 
 
 def chunk_files(path):

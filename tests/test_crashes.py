@@ -12,6 +12,7 @@ import tensorflow as tf
 
 import tfsnap
 from support import ROOT, Dataset, ints, slowly, stock_load, wait_until
+from tfsnap._base import timing
 
 pytestmark = pytest.mark.slow
 
@@ -106,7 +107,7 @@ def test_a_killed_caller_is_resumed_by_its_script_and_by_the_command(processes, 
     assert not (path / "tfsnap/staging").exists()
 
 
-def test_a_paused_caller_is_fenced_off_when_it_wakes(processes, tmp_path):
+def test_a_paused_caller_is_fenced_off_and_joins_when_it_wakes(processes, tmp_path):
     rng, path = random.Random(3), tmp_path / "s"
     paused = processes.script(SAVE + "job.wait()", path, header=HEADER)
     more_chunks(path, rng)
@@ -116,8 +117,8 @@ def test_a_paused_caller_is_fenced_off_when_it_wakes(processes, tmp_path):
     follower = Follower(path)
     wait_until(lambda: "Waiting for the save" in successor.log.read_text())
     paused.send_signal(signal.SIGCONT)
-    processes.finish(paused, status=1)
-    assert "another has taken it over" in paused.log.read_text()
+    processes.finish(paused)
+    assert "Another process has taken the save" in paused.log.read_text()
     processes.finish(successor)
     follower.check(800)
 
@@ -185,7 +186,8 @@ def with_own_tmpfs(folder, size):
     return prefix
 
 
-def test_a_worker_without_the_callers_file_system_is_explained(processes, tmp_path):
+def test_a_worker_without_the_callers_file_system_is_explained(processes, tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "STALE_LOOKUP", 1)
     prefix = with_own_tmpfs(tmp_path / "data", "1m")
     with tfsnap.LocalCluster(0) as cluster:
         arguments = ["worker", f"--dispatcher={cluster.address}", "--host=localhost"]

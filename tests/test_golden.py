@@ -3,23 +3,24 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 import stored_data
+import stored_streams
 import tfsnap
 from support import ints, rows
 
-GOLDEN = sorted(Path(__file__).with_name("golden").iterdir())
+GOLDEN = Path(__file__).with_name("golden")
 
 
-@pytest.mark.parametrize("folder", GOLDEN, ids=lambda folder: folder.name)
-def test_stored_data_opens(folder):
-    stored_data.check(folder)
+def test_version_1_opens():
+    stored_data.check(GOLDEN / "v1")
 
 
-@pytest.mark.parametrize("folder", GOLDEN, ids=lambda folder: folder.name)
-def test_a_stored_log_is_followed(folder, tmp_path):
-    path = shutil.copytree(folder / "snappy", tmp_path / "s")
+def test_version_2_opens():
+    stored_streams.check(GOLDEN / "v2")
+
+
+def test_a_stored_log_is_followed(tmp_path):
+    path = shutil.copytree(GOLDEN / "v1/snappy", tmp_path / "s")
     for name in ("DONE", "tfsnap/manifest"):
         (path / name).unlink()
     assert rows(tfsnap.load(path, timeout=1).take(12)) == rows(stored_data.source())

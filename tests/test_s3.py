@@ -162,3 +162,54 @@ def test_importing_the_s3_module_registers_the_scheme(processes):
 def test_a_scheme_with_no_file_system_names_the_extra():
     with pytest.raises(tf.errors.UnimplementedError, match=r"nothing://.*tfsnap\[s3\]"):
         tfsnap.load("nothing://bucket/key")
+
+
+def test_a_server_that_knows_no_new_checksums_works_and_is_cleaned(server, path, monkeypatch):
+    monkeypatch.setattr(server, "is_old", True)
+    tfsnap.distributed_save(Dataset.from_tensors(7), path).wait(120)
+    assert ints(tfsnap.load(path)) == [7]
+    files.remove_folder(path)
+    assert not keys(server, path)
+
+
+def test_a_delete_that_fails_is_logged(server, path, monkeypatch, caplog):
+    files.write(f"{files.as_path(path)}/file", b"kept")
+    monkeypatch.setattr(s3, "_PATIENCE_S", 0)
+    monkeypatch.setattr(
+        server, "is_down", lambda request: "delete" in request.partition("?")[2][:7]
+    )
+    files.remove_folder(path)
+    assert f"cannot delete {path}" in caplog.text
+
+
+def test_a_reader_that_waits_lists_nothing(server, path):
+    with GatedSave(path, stop=1, total=2) as save:
+        wait_until(lambda: save.job.progress().elements)
+        iterators = [iter(tfsnap.load(path, timeout=0.5).skip(1))]
+        iterators.append(
+            iter(tfsnap.load(f"{path}-2", tf.TensorSpec([], tf.int64), wait=True, timeout=0.5))
+        )
+        server.requests.clear()
+        for iterator in iterators:
+            with pytest.raises(tf.errors.DeadlineExceededError):
+                next(iterator)
+        assert server.requests and not [url for _, url in server.requests if "list-type" in url]
+
+
+@pytest.mark.slow
+def test_an_exit_from_a_signal_handler_passes_through_a_call(server, path, processes, monkeypatch):
+    tfsnap.distributed_save(Dataset.from_tensors(7), path).wait(120)
+    code = """
+        import signal, pytest
+        dataset = tfsnap.load(sys.argv[1])
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit(5))
+        with pytest.raises(SystemExit, match="5"):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            while True:
+                dataset[0], tfsnap.load(sys.argv[1])
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        while True:
+            tf.io.gfile.exists(sys.argv[1])
+        """
+    monkeypatch.setattr(server, "delay", 0.05)
+    processes.finish(processes.script(code, path, env=os.environ | server.environment), status=5)

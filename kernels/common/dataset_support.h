@@ -9,6 +9,7 @@
 #include "kernels/format/status.h"
 #include "tensorflow/core/framework/dataset.h"
 #include "tensorflow/core/framework/node_def.pb.h"
+#include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/graph/graph.h"
 
 namespace tfsnap {
@@ -27,6 +28,13 @@ using tensorflow::data::IteratorStateReader;
 using tensorflow::data::IteratorStateWriter;
 using tensorflow::data::SerializationContext;
 using tensorflow::data::SplitProvider;
+
+// The iterators of a save have a resource manager with this container.
+inline constexpr char kSaveContainer[] = "tfsnap_save";
+inline bool IsInSave(IteratorContext* ctx) {
+  return ctx->resource_mgr() &&
+         ctx->resource_mgr()->default_container() == kSaveContainer;
+}
 
 // A dataset that serialises itself as the op that made it. The op takes single
 // inputs and then perhaps, as its last input, a list of the types `Tlist`.

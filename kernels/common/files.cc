@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "tensorflow/core/platform/env.h"
 
@@ -15,13 +16,39 @@ using tensorflow::Env;
 bool IsLocal(std::string_view path) { return !absl::StrContains(path, "://"); }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  // A file that is still growing reads short; its checksum then tells.
-  TFSNAP_ASSIGN(int64_t size, FileSize(path));
+  // Most are small or missing, and asking an object store for the size of a
+  // missing one costs a listing.
+  constexpr size_t kFirstRead = 16 << 10;
   TFSNAP_ASSIGN(ReadAt read, OpenForReading(path));
-  std::string bytes(size, '\0');
-  TFSNAP_ASSIGN(size_t got, read(0, size, bytes.data()));
+  std::string bytes(kFirstRead, '\0');
+  TFSNAP_ASSIGN(size_t got, read(0, kFirstRead, bytes.data()));
+  if (got == kFirstRead) {
+    // A file that is still growing reads short; its checksum then tells.
+    TFSNAP_ASSIGN(int64_t size, FileSize(path));
+    bytes.resize(std::max<size_t>(size, got));
+    TFSNAP_ASSIGN(size_t more,
+                  read(got, bytes.size() - got, bytes.data() + got));
+    got += more;
+  }
   bytes.resize(got);
   return bytes;
+}
+
+absl::StatusOr<bool> HasFile(const std::string& path) {
+  if (IsLocal(path)) return Exists(path);
+  char byte;
+  auto read = OpenForReading(path);
+  const absl::Status status =
+      read.ok() ? (*read)(0, 1, &byte).status() : read.status();
+  if (status.ok() || absl::IsNotFound(status)) return status.ok();
+  return status;
+}
+
+bool IsListed(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  std::vector<std::string> names;
+  Env::Default()->GetChildren(path.substr(0, slash), &names).IgnoreError();
+  return absl::c_linear_search(names, path.substr(slash + 1));
 }
 
 absl::StatusOr<int64_t> FileSize(const std::string& path) {

@@ -16,6 +16,10 @@ bool IsLocal(std::string_view path);
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::StatusOr<int64_t> FileSize(const std::string& path);
 absl::StatusOr<bool> Exists(const std::string& path);
+// The same, but spares an object store the listing that looks for a folder.
+absl::StatusOr<bool> HasFile(const std::string& path);
+// Whether a file is in its folder. NFS and gcsfuse cache lookups, but not this.
+bool IsListed(const std::string& path);
 absl::StatusOr<ReadAt> OpenForReading(const std::string& path);
 
 // Makes a local file or folder durable, which Env's Sync does not.

@@ -22,7 +22,10 @@ inline absl::Status ParallelFor(
   std::vector<absl::Status> results(n);
   std::atomic<size_t> next{0};
   const auto work = [&] {
-    for (size_t i; (i = next++) < n;) results[i] = body(i);
+    for (size_t i; (i = next++) < n;) {
+      results[i] = body(i);
+      if (absl::IsCancelled(results[i])) next = n;
+    }
   };
   {
     std::vector<std::unique_ptr<tensorflow::Thread>> threads;

@@ -3,12 +3,19 @@
 #ifndef TFSNAP_KERNELS_COMMON_TIMING_H_
 #define TFSNAP_KERNELS_COMMON_TIMING_H_
 
+#include <chrono>
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
 #include "absl/time/time.h"
 
 namespace tfsnap::timing {
+
+// The time for measuring durations, which nothing can set back or forward.
+inline absl::Time Now() {
+  return absl::UnixEpoch() +
+         absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+}
 
 // Tests shorten all the waits alike, with TFSNAP_TIME_SCALE.
 inline absl::Duration Scaled(double seconds) {
@@ -25,6 +32,16 @@ inline const absl::Duration kShortestChunk = Scaled(0.8);
 // A reader takes a save for dead once its lease has not changed for this long.
 inline const absl::Duration kLeaseExpiry = Scaled(8);
 inline const absl::Duration kLeaseCheck = Scaled(1);
+// A worker whose attempt has failed takes no part for this long, and for twice
+// as long after each further failure, so that other workers take them.
+inline const absl::Duration kFirstRest = Scaled(2), kLongestRest = Scaled(60);
+// A worker with an attempt that is stuck for this long is slow to take a second
+// attempt, for the same reason.
+inline const absl::Duration kStuck = Scaled(10);
+// Before a worker reports that it cannot see the staging folder.
+inline const absl::Duration kUnseen = Scaled(5);
+// NFS can say that a file is missing for up to a minute after it was made.
+inline const absl::Duration kStaleLookup = Scaled(75);
 // Before a reader first logs what it is waiting for.
 inline const absl::Duration kFirstLog = Scaled(10);
 

@@ -10,6 +10,9 @@ namespace tfsnap {
 namespace {
 
 constexpr absl::Duration kLogEvery = absl::Seconds(60);
+constexpr absl::Duration kShortestPause = absl::Milliseconds(5),
+                         kLongestPause = absl::Milliseconds(200);
+constexpr absl::Duration kLongestSleep = absl::Milliseconds(100);
 
 }  // namespace
 
@@ -18,29 +21,37 @@ absl::Status Wait(absl::Duration timeout,
                   const std::function<absl::StatusOr<WaitStatus>()>& poll) {
   TFSNAP_ASSIGN(WaitStatus status, poll());
   if (status.ready) return absl::OkStatus();
-  const CtrlC ctrl_c;
-  const absl::Time start = absl::Now();
-  absl::Time progressed = start;
-  absl::Time next_log = status.announce ? start : start + timing::kFirstLog;
-  for (absl::Time now = start; !status.ready; now = absl::Now()) {
-    if (now - progressed >= timeout) {
+  CtrlC ctrl_c;
+  absl::Duration waited, progressed;
+  absl::Duration next_log = status.announce ? waited : timing::kFirstLog;
+  while (!status.ready) {
+    if (waited - progressed >= timeout) {
       return absl::DeadlineExceededError(absl::StrCat(
           "No progress for ", absl::FormatDuration(timeout), " while waiting ",
           status.reason, ". Check the path and the save, or raise `timeout`."));
     }
-    if (now >= next_log) {
+    if (waited >= next_log) {
       LOG(WARNING) << "tfsnap is waiting " << status.reason << ".";
-      next_log = now + kLogEvery;
+      next_log = waited + kLogEvery;
     }
-    absl::SleepFor(std::clamp((now - start) / 8, absl::Milliseconds(5),
-                              absl::Milliseconds(200)));
-    TFSNAP_TRY(ctrl_c.Check());
-    if (cancellation && cancellation->IsCancelled()) {
-      return absl::CancelledError("The wait for a snapshot was cancelled.");
+    const absl::Duration pause =
+        (status.remote ? 10 : 1) * std::clamp(waited / (status.remote ? 40 : 8),
+                                              kShortestPause, kLongestPause);
+    for (absl::Duration left = std::min(pause, timeout - (waited - progressed));
+         left > absl::ZeroDuration(); left -= kLongestSleep) {
+      const absl::Duration sleep = std::min(left, kLongestSleep);
+      absl::SleepFor(sleep);
+      waited += sleep;
+      TFSNAP_TRY(ctrl_c.Check());
+      if (cancellation && cancellation->IsCancelled()) {
+        return absl::CancelledError("The wait for a snapshot was cancelled.");
+      }
     }
     const int64_t before = status.progress;
+    const absl::Time polled = timing::Now();
     TFSNAP_ASSIGN(status, poll());
-    if (status.progress != before) progressed = absl::Now();
+    waited += timing::Now() - polled;
+    if (status.progress != before) progressed = waited;
   }
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/common/io_threads.h"
+#include "kernels/common/process_bound.h"
 #include "tensorflow/core/platform/cpu_info.h"
 
 namespace tfsnap {
@@ -106,6 +107,11 @@ void ReadAhead::Help() {
 
 absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
     tensorflow::CancellationManager* cancellation) {
+  if (!threads_.empty() && threads_made_in_ != ForkCount()) {
+    return FailedPrecondition(
+        "This iterator was in use when the process was forked, and its threads "
+        "have stayed in the parent. Make a new iterator in the child.");
+  }
   std::unique_lock lock(mu_);
   while (groups_.empty()) {
     lock.unlock();
@@ -128,6 +134,7 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
   group_bytes_ -= group->bytes;
   if (++groups_taken_ >= 2 && !starved_) {
     while (threads_.size() < static_cast<size_t>(options_.threads)) {
+      threads_made_in_ = ForkCount();
       threads_.emplace_back(tensorflow::Env::Default()->StartThread(
           {}, "tfsnap_read", [this] { Help(); }));
     }

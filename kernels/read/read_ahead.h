@@ -75,6 +75,7 @@ class ReadAhead {
   bool planning_ = false, starved_ = false, stopped_ = false;
 
   std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
+  int threads_made_in_ = 0;
 };
 
 // How many threads may work ahead, given the size of the pipeline's pool. A

@@ -58,7 +58,7 @@ absl::Status WriteTable(const LockedFile& file, const SliceSet& slices,
   options.compression = tensorflow::table::kNoCompression;
   tensorflow::table::TableBuilder table(options, out.get());
   table.Add("", EncodeMeta(slices));
-  const CtrlC ctrl_c;
+  CtrlC ctrl_c;
   absl::Status status;
   std::string value;
   int64_t written_back = 0;

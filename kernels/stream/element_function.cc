@@ -1,6 +1,7 @@
 #include "kernels/stream/element_function.h"
 
 #include "absl/algorithm/container.h"
+#include "kernels/common/timing.h"
 
 namespace tfsnap {
 namespace {
@@ -114,9 +115,9 @@ absl::Status ElementFunction::CallEach(const Table& in, int64_t count,
   const bool shares = each < 0 || each * count > kSharedWorkNanoseconds;
   functions_.ForEach(count, shares ? threads_ : 1, [&](int64_t i) {
     const bool timed = i == count - 1;
-    const int64_t start = timed ? absl::GetCurrentTimeNanos() : 0;
+    const int64_t start = timed ? absl::ToUnixNanos(timing::Now()) : 0;
     statuses[i] = CallOne(in, i, &cells);
-    if (timed) call_nanoseconds_ = absl::GetCurrentTimeNanos() - start;
+    if (timed) call_nanoseconds_ = absl::ToUnixNanos(timing::Now()) - start;
   });
   for (const absl::Status& status : statuses) {
     if (!errors || MayPass(status)) TFSNAP_TRY(status);

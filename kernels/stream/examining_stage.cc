@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/common/timing.h"
+
 namespace tfsnap {
 namespace {
 
@@ -107,11 +109,11 @@ absl::Status ExaminingStage::ExamineBlock() {
   for (Examined& each : pending_) {
     if (each.verdict < 0 && each.error.ok()) block.push_back(&each);
   }
-  const absl::Time start = absl::Now();
+  const absl::Time start = timing::Now();
   if (!block.empty()) TFSNAP_TRY(ExamineOrSplit(block));
   if (cache_) Remember();
   if (looks_ahead_) {
-    const bool quick = absl::Now() - start < kBlockTime;
+    const bool quick = timing::Now() - start < kBlockTime;
     block_examples_ = std::clamp<int64_t>(
         quick ? block_examples_ * 4 : block_examples_ / 2,
         std::min<int64_t>(LeastBlock(), kMostInBlock), kMostInBlock);

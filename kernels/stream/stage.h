@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/clock.h"
+#include "kernels/common/timing.h"
 #include "kernels/stream/bookmark.h"
 #include "kernels/stream/table.h"
 
@@ -45,7 +45,7 @@ enum class Got {
 // What the stages of a stream share. Compute uses only `functions`.
 struct StreamContext {
   // Whether a Next has gone on for so long that Ctrl-C should get a chance.
-  bool OutOfTime() const { return absl::Now() > deadline; }
+  bool OutOfTime() const { return timing::Now() > deadline; }
   // Sets `error`, and says whether it costs an element.
   Got Fail(absl::Status status);
 

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "kernels/common/dataset_support.h"
+#include "kernels/common/process_bound.h"
 #include "kernels/read/tf/batch_size_mark.h"
 #include "kernels/stream/functions.h"
 #include "kernels/stream/stream_reader.h"
@@ -149,6 +150,7 @@ class StreamDataset : public SerializableDataset {
     absl::Status GetNextInternal(IteratorContext* ctx, std::vector<Tensor>* out,
                                  bool* end) override {
       if (stock_) return stock_->GetNext(ctx, out, end);
+      const InBackground background(IsInSave(ctx));
       std::lock_guard lock(mu_);
       // An iterator that is made during a restore need not be restored itself.
       if (!reader_) TFSNAP_TRY(Start(ctx));
@@ -266,10 +268,11 @@ class StreamDataset : public SerializableDataset {
 
     std::unique_ptr<IteratorBase>
         stock_;  // If the stock dataset has taken over.
-    std::mutex mu_;
-    std::optional<Functions> functions_;
+    // A handler for Ctrl-C can run during a wait, and save this iterator.
+    std::recursive_mutex mu_;
+    ProcessBound<Functions> functions_;
     StreamContext context_;
-    std::optional<StreamReader> reader_;
+    ProcessBound<StreamReader> reader_;
     ViewState state_;
   };
 

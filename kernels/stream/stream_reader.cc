@@ -1,5 +1,6 @@
 #include "kernels/stream/stream_reader.h"
 
+#include "kernels/common/timing.h"
 #include "tensorflow/core/profiler/lib/traceme.h"
 
 namespace tfsnap {
@@ -42,7 +43,7 @@ std::shared_ptr<ReadAhead::Group> StreamReader::Plan(size_t most,
                                       kMostGroupBytes / element_bytes_),
                              1, context_.looks_ahead ? most : 1);
   auto group = std::make_shared<Results>();
-  context_.deadline = absl::Now() + kLongestPlan;
+  context_.deadline = timing::Now() + kLongestPlan;
   Got got = Got::kElement;
   while (group->each.size() < most && got == Got::kElement) {
     context_.awaited = awaited && group->each.empty();
@@ -95,7 +96,7 @@ void StreamReader::Compute(Group* group) {
   tsl::profiler::TraceMe trace("TfsnapStream::Compute");
   std::vector<Result>& results = static_cast<Results*>(group)->each;
   if (results.empty()) return;
-  const int64_t start = absl::GetCurrentTimeNanos();
+  const int64_t start = absl::ToUnixNanos(timing::Now());
   const bool together = ComputeTogether(results);
   int64_t bytes = 0;
   for (Result& result : results) {
@@ -104,7 +105,7 @@ void StreamReader::Compute(Group* group) {
     for (const Tensor& tensor : result.tensors) bytes += tensor.TotalBytes();
   }
   element_nanoseconds_ =
-      std::max<int64_t>((absl::GetCurrentTimeNanos() - start) /
+      std::max<int64_t>((absl::ToUnixNanos(timing::Now()) - start) /
                             static_cast<int64_t>(results.size()),
                         1);
   element_bytes_ = bytes / results.size() + 1;

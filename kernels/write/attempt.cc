@@ -1,5 +1,7 @@
 #include "kernels/write/attempt.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 #include "absl/time/clock.h"
@@ -21,7 +23,25 @@ absl::Duration MaxAge(const Staging& staging, absl::Time now) {
                     absl::Minutes(5));
 }
 
+// A thread that has used this much of the processor is not stuck, though it may
+// have no element to show, as while it fills a shuffle's buffer.
+constexpr absl::Duration kSomeWork = absl::Milliseconds(10);
+
+absl::Duration TimeOf(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return absl::DurationFromTimespec(time);
+}
+
 }  // namespace
+
+void Attempt::Begin() {
+  clockid_t clock;
+  if (pthread_getcpuclockid(pthread_self(), &clock) != 0) return;
+  std::lock_guard lock(position_mu_);
+  thread_clock_ = clock;
+  began_ = TimeOf(clock);
+}
 
 absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element) {
   TFSNAP_TRY(encoded_.Encode(element));
@@ -38,10 +58,11 @@ absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element) {
         absl::StrCat(task_.part, "-", absl::Hex(tensorflow::random::New64()));
     chunk_.emplace(absl::StrCat(staging_->folder, "/", chunk_name_),
                    staging_->compression, element.size());
-    chunk_opened_ = absl::Now();
+    chunk_opened_ = timing::Now();
   }
   status_ = chunk_->Add(encoded_);
   if (status_.ok() && chunk_->raw_bytes() >= kChunkBytes) status_ = Stage(0);
+  if (missed_tick_.load(std::memory_order_relaxed)) StageIfOld();
   return status_;
 }
 
@@ -49,30 +70,50 @@ absl::Status Attempt::Finish(bool source_ended) {
   std::lock_guard lock(mu_);
   TFSNAP_TRY(status_);
   if (seen_ < task_.committed) return ReplayDiffers();
-  return Stage(Commit::kEndsPart | (source_ended ? Commit::kEndsSource : 0));
+  return status_ = Stage(Commit::kEndsPart |
+                         (source_ended ? Commit::kEndsSource : 0));
 }
 
-void Attempt::Fail(const absl::Status& error) {
+void Attempt::Fail(const absl::Status& error, bool of_host) {
   std::lock_guard lock(mu_);
-  status_ = error;
-  Receipt receipt =
-      NewReceipt(replay_differs_ ? Receipt::kReplayDiffers : Receipt::kFailed);
+  // Only an error from writing is in `status_` already.
+  of_host |= std::exchange(status_, error) == error;
+  Receipt receipt = NewReceipt(replay_differs_ ? Receipt::kReplayDiffers
+                               : of_host       ? Receipt::kHostFailed
+                                               : Receipt::kFailed);
   receipt.error_code = error.raw_code();
   receipt.text = error.message();
   staging_->send(receipt);
 }
 
+// A write that is stuck has the lock, and must not hold up other attempts.
 void Attempt::Tick() {
-  std::lock_guard lock(mu_);
-  const absl::Time now = absl::Now();
+  missed_tick_ = true;
+  if (std::unique_lock lock(mu_, std::try_to_lock); lock) StageIfOld();
+}
+
+void Attempt::StageIfOld() {
+  missed_tick_ = false;
+  const absl::Time now = timing::Now();
   if (status_.ok() && chunk_ && now - chunk_opened_ >= MaxAge(*staging_, now)) {
     status_ = Stage(0);
   }
 }
 
-void Attempt::SendAlive() {
+void Attempt::SendAlive(std::string_view process) {
   std::lock_guard lock(position_mu_);
-  staging_->send(NewReceipt(Receipt::kAlive));
+  if (thread_clock_) used_ = std::max(used_, TimeOf(*thread_clock_) - began_);
+  Receipt receipt = NewReceipt(Receipt::kAlive);
+  receipt.commit.elements = seen_ + used_ / kSomeWork;
+  receipt.text = process;
+  if (receipt.commit.elements != progress_) progressed_ = timing::Now();
+  progress_ = receipt.commit.elements;
+  staging_->send(receipt);
+}
+
+absl::Duration Attempt::StuckFor() {
+  std::lock_guard lock(position_mu_);
+  return timing::Now() - progressed_;
 }
 
 Receipt Attempt::NewReceipt(Receipt::Kind kind) {

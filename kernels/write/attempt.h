@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "kernels/common/timing.h"
 #include "kernels/write/chunk_writer.h"
 #include "kernels/write/receipts.h"
 
@@ -33,19 +34,24 @@ class Attempt {
     first_ = task.committed;
   }
 
+  // Called by the thread that is to call Add.
+  void Begin();
   // The elements that are already committed are only compared.
   absl::Status Add(const std::vector<tensorflow::Tensor>& element);
   absl::Status Finish(bool source_ended);
   // Reports the error that ended the attempt.
-  void Fail(const absl::Status& error);
+  void Fail(const absl::Status& error, bool of_host);
 
   void Tick();
-  void SendAlive();
+  void SendAlive(std::string_view process = "");
+  // As far as SendAlive has seen.
+  absl::Duration StuckFor();
 
  private:
   Receipt NewReceipt(Receipt::Kind kind);
   absl::Status Stage(uint32_t flags);
   absl::Status ReplayDiffers();
+  void StageIfOld();
 
   const Task task_;
   Staging* const staging_;
@@ -54,7 +60,8 @@ class Attempt {
 
   std::mutex mu_;  // Guards the open chunk.
   absl::Status status_;
-  int64_t seen_ = 0;
+  std::atomic<int64_t> seen_{0};
+  std::atomic<bool> missed_tick_{false};
   uint64_t hash_ = 0;
   std::optional<ChunkWriter> chunk_;
   std::string chunk_name_;
@@ -63,6 +70,10 @@ class Attempt {
   std::mutex position_mu_;  // Apart from mu_, which is held during slow writes.
   int64_t first_;
   uint64_t hash_before_;
+  std::optional<clockid_t> thread_clock_;
+  absl::Duration began_, used_;  // Of that clock.
+  int64_t progress_ = 0;
+  absl::Time progressed_ = timing::Now();
 };
 
 }  // namespace tfsnap

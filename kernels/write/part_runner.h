@@ -30,6 +30,8 @@ class PartRunner {
 
   // Gives `attempt` all the part's elements, and finishes it.
   absl::Status Run(const Task& task, Attempt* attempt);
+  // Fails if the pipeline needs another working folder than this process has.
+  absl::Status CheckFolder() const;
 
  private:
   absl::Status OpenSource();
@@ -37,7 +39,6 @@ class PartRunner {
   absl::StatusOr<Feeds> FeedsWatchingFiles(GraphInstance* instance);
   absl::Status Seek(int64_t position);
   absl::Status NextInRange(std::vector<Tensor>* element, bool* end);
-  absl::Status CheckFolder() const;
   absl::Status Explain(const absl::Status& error);
   bool Cancelled() const { return params_.cancellation_manager->IsCancelled(); }
 

@@ -20,15 +20,24 @@ struct Task {
 };
 
 struct Receipt {
-  enum Kind : uint32_t { kAlive, kStaged, kFailed, kReplayDiffers };
+  enum Kind : uint32_t {
+    kAlive,
+    kStaged,
+    kFailed,
+    kReplayDiffers,
+    kHostFailed,
+    kSeesNoStaging
+  };
 
   Kind kind = kAlive;
   uint32_t error_code = 0;
   // Where in the part this attempt's next chunk starts, and the hash so far.
   int64_t first = 0;
   uint64_t hash_before = 0;
+  // Under kAlive, its `elements` is a count that grows as the attempt gets on.
   Commit commit;
-  std::string text;  // The staged file's name, or the error.
+  // The staged file's name, the error, or the name of this process.
+  std::string text;
 
   std::string Encode(uint64_t job, uint64_t writer) const {
     std::string out;

@@ -5,6 +5,7 @@
 #include "kernels/common/buffer_pool.h"
 #include "kernels/common/dataset_support.h"
 #include "kernels/common/files.h"
+#include "kernels/common/process_bound.h"
 #include "kernels/write/writer.h"
 #include "tensorflow/core/platform/cpu_info.h"
 #include "tensorflow/core/platform/random.h"
@@ -13,6 +14,11 @@ namespace tfsnap {
 namespace {
 
 constexpr int kTaskFields = sizeof(Task) / sizeof(int64_t);
+
+uint64_t ProcessId() {
+  static const uint64_t id = tensorflow::random::New64();
+  return id;
+}
 
 // Reads a large tensor that the caller has put in the staging folder, so that
 // it need not pass through the dispatcher.
@@ -113,7 +119,7 @@ class WriteDataset : public SerializableDataset {
           TensorShape({static_cast<int64_t>(receipts->size())}));
       for (size_t i = 0; i < receipts->size(); ++i) {
         encoded.flat<tstring>()(i) =
-            (*receipts)[i].Encode(dataset()->job(), id_);
+            (*receipts)[i].Encode(dataset()->job(), ProcessId());
       }
       return absl::OkStatus();
     }
@@ -137,6 +143,7 @@ class WriteDataset : public SerializableDataset {
           std::max<int64_t>(tensorflow::port::MaxParallelism(), bounds(0)),
           bounds(1));
       writer_.emplace(Writer::Options{d->staging_, d->compression_, threads,
+                                      !ctx->split_providers().empty(),
                                       [d] { return d->LoadPipeline(); }},
                       ctx);
     }
@@ -154,10 +161,9 @@ class WriteDataset : public SerializableDataset {
                         split.flat<int64_t>()(1) * sizeof(Task));
     }
 
-    const uint64_t id_ = tensorflow::random::New64();
     std::mutex mu_;
     std::shared_ptr<SplitProvider> splits_;
-    std::optional<Writer> writer_;
+    ProcessBound<Writer> writer_;
   };
 
   int64_t job() const { return input(kJob).scalar<int64_t>()(); }

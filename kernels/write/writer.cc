@@ -1,9 +1,13 @@
 #include "kernels/write/writer.h"
 
+#include <unistd.h>
+
 #include <chrono>
 
 #include "absl/time/clock.h"
+#include "kernels/common/ctrl_c.h"
 #include "kernels/common/files.h"
+#include "kernels/common/shared_by_key.h"
 #include "kernels/common/timing.h"
 #include "tensorflow/core/platform/host_info.h"
 
@@ -12,23 +16,33 @@ namespace {
 
 using namespace std::chrono_literals;  // NOLINT
 
-// Nobody has asked for receipts for this long: the coordinator is gone.
-constexpr absl::Duration kAbandoned = absl::Minutes(2);
+constexpr auto kTick = 100ms;
+// Nobody has asked for receipts for two minutes: the coordinator is gone. Ticks
+// are counted, and not time, which also passes while this process is stopped.
+constexpr int kAbandonedTicks = 1200;
 // A worker takes tasks this far apart at first, so that the first one to hear
 // of a job with few parts does not take them all.
 constexpr absl::Duration kStagger = absl::Milliseconds(20);
 
+std::string ProcessName() {
+  return absl::StrCat(tensorflow::port::Hostname(), " (process ", getpid(),
+                      ")");
+}
+
 }  // namespace
 
 Writer::Writer(Options options, IteratorContext* ctx)
-    : options_(std::move(options)), params_(ctx) {
+    : options_(std::move(options)),
+      params_(ctx),
+      health_(SharedByKey<Health>(options_.staging)) {
+  params_.resource_mgr = &resources_;
   params_.cancellation_manager = &cancellation_;
   params_.split_providers.clear();
   params_.model = nullptr;
   params_.symbolic_checkpoint = false;
   staging_.folder = options_.staging;
   staging_.compression = options_.compression;
-  staging_.started = last_collected_ = last_alive_ = absl::Now();
+  staging_.started = last_alive_ = timing::Now();
   staging_.send = [this](const Receipt& receipt) {
     std::lock_guard lock(mu_);
     receipts_.push_back(receipt);
@@ -55,21 +69,27 @@ void Writer::Stop() {
 
 absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
     const NextTask& next_task) {
-  const absl::Time deadline = absl::Now() + timing::kHeartbeat;
+  const absl::Time deadline = timing::Now() + timing::kHeartbeat;
   std::unique_lock lock(mu_);
   for (;; changed_.wait_for(lock, absl::ToChronoMilliseconds(kStagger))) {
-    const absl::Time now = last_collected_ = absl::Now();
+    const absl::Time now = timing::Now();
+    ticks_uncollected_ = 0;
     const size_t allowed = std::min<int64_t>(
         options_.threads, 1 + (now - staging_.started) / kStagger);
-    while (!stopped_ && !no_more_tasks_ && unfinished_.size() < allowed) {
+    while (sees_staging_ && !stopped_ && !no_more_tasks_ &&
+           unfinished_.size() < allowed) {
       // The dispatcher is asked on this thread alone, which the service owns,
       // so that none of ours is stuck on it when the writer is destroyed.
       lock.unlock();
+      if (!health_->MayTake(staging_.started)) {
+        lock.lock();
+        break;
+      }
       TFSNAP_ASSIGN(std::optional<Task> task, next_task());
       std::shared_ptr<Attempt> attempt;
       if (task) {
         attempt = std::make_shared<Attempt>(*task, &staging_);
-        attempt->SendAlive();
+        attempt->SendAlive(ProcessName());
       }
       lock.lock();
       no_more_tasks_ |= !task;
@@ -84,10 +104,7 @@ absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
     }
     if (now - last_alive_ >= timing::kHeartbeat) {
       last_alive_ = now;
-      const auto attempts = unfinished_;
-      lock.unlock();
-      for (const auto& attempt : attempts) attempt->SendAlive();
-      lock.lock();
+      SendHeartbeats(lock);
     }
     if (!receipts_.empty()) return std::exchange(receipts_, {});
     if (stopped_ || (no_more_tasks_ && unfinished_.empty()))
@@ -96,30 +113,25 @@ absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
   }
 }
 
-bool Writer::StagingIsOpen() const {
-  return Exists(options_.staging + "/open").value_or(true);
+void Writer::SendHeartbeats(std::unique_lock<std::mutex>& lock) {
+  if (!sees_staging_ && last_alive_ - staging_.started > timing::kUnseen) {
+    receipts_.push_back({Receipt::kSeesNoStaging});
+    receipts_.back().text = ProcessName();
+  }
+  const auto attempts = unfinished_;
+  lock.unlock();
+  for (const auto& attempt : attempts) attempt->SendAlive();
+  lock.lock();
 }
 
-absl::Status Writer::Prepare() {
-  // A network file system takes a moment to show another host's new file.
-  for (int tries = 0; !StagingIsOpen(); ++tries) {
-    if (tries == 50 || cancellation_.IsCancelled()) {
-      return FailedPrecondition(
-          "The worker on ", tensorflow::port::Hostname(), " cannot see ",
-          options_.staging,
-          ". Save to a file system that the caller and all workers share, "
-          "under the same path.");
-    }
-    absl::SleepFor(absl::Milliseconds(100));
-  }
-  ready_ = true;
-  TFSNAP_ASSIGN(pipeline_, options_.load());
-  return absl::OkStatus();
+bool Writer::StagingIsOpen() const {
+  return HasFile(options_.staging + "/open").value_or(true);
 }
 
 void Writer::WorkLoop() {
-  std::call_once(prepare_once_, [this] { prepared_ = Prepare(); });
-  PartRunner runner(&pipeline_, params_);
+  const InBackground background;
+  std::call_once(load_once_, [this] { pipeline_ = options_.load(); });
+  std::optional<PartRunner> runner;
   std::unique_lock lock(mu_);
   for (;;) {
     changed_.wait(lock, [&] { return stopped_ || !queued_.empty(); });
@@ -127,27 +139,54 @@ void Writer::WorkLoop() {
     const Work work = queued_.front();
     queued_.pop_front();
     lock.unlock();
-    const absl::Status status =
-        prepared_.ok() ? runner.Run(work.task, work.attempt.get()) : prepared_;
-    if (!status.ok() && !cancellation_.IsCancelled())
-      work.attempt->Fail(status);
+    Attempt* attempt = work.attempt.get();
+    attempt->Begin();
+    health_->Began(attempt);
+    absl::Status status = pipeline_.status();
+    if (status.ok()) {
+      if (!runner) runner.emplace(&*pipeline_, params_);
+      status = runner->Run(work.task, attempt);
+    }
+    const bool failed = !status.ok() && !cancellation_.IsCancelled();
+    health_->Ended(attempt, failed);
+    if (failed) attempt->Fail(status, !runner || !runner->CheckFolder().ok());
+    if (!status.ok()) runner.reset();
     lock.lock();
     unfinished_.remove(work.attempt);
-    no_more_tasks_ |= !status.ok();
+    no_more_tasks_ |= !pipeline_.ok();
     changed_.notify_all();
-    if (!status.ok()) return;
   }
 }
 
+// A network file system takes a while to show another host's new file.
+bool Writer::AwaitStaging() {
+  for (int tries = 0; !StagingIsOpen(); ++tries) {
+    std::unique_lock lock(mu_);
+    const int ticks = tries < 10 ? 1 : 10;
+    if (!options_.is_worker ||
+        (ticks_uncollected_ += ticks) > kAbandonedTicks ||
+        changed_.wait_for(lock, ticks * kTick, [&] { return stopped_; })) {
+      return false;
+    }
+  }
+  std::lock_guard lock(mu_);
+  sees_staging_ = true;
+  changed_.notify_all();
+  return true;
+}
+
 void Writer::TickLoop() {
+  if (!AwaitStaging()) return Stop();
+  const int look_every = IsLocal(options_.staging) ? 5 : 20;
   std::unique_lock lock(mu_);
-  for (int tick = 1; !changed_.wait_for(lock, 100ms, [&] { return stopped_; });
+  for (int tick = 1; !changed_.wait_for(lock, kTick, [&] { return stopped_; });
        ++tick) {
     const auto attempts = unfinished_;
-    const bool abandoned = absl::Now() - last_collected_ > kAbandoned;
+    const bool abandoned =
+        options_.is_worker && ++ticks_uncollected_ > kAbandonedTicks;
     lock.unlock();
     // The coordinator closes the staging folder when it ends or is replaced.
-    if (abandoned || (ready_ && tick % 5 == 0 && !StagingIsOpen()))
+    if (abandoned || (tick % look_every == 0 && !StagingIsOpen()))
       return Stop();
     for (const auto& attempt : attempts) attempt->Tick();
     lock.lock();

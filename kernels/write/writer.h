@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kernels/write/attempt.h"
+#include "kernels/write/health.h"
 #include "kernels/write/part_runner.h"
 
 namespace tfsnap {
@@ -21,6 +22,7 @@ class Writer {
     std::string staging;
     Compression compression;
     int threads;
+    bool is_worker;  // And not a part of the caller.
     // Reads what the pipeline needs; runs once, on one of the threads.
     std::function<absl::StatusOr<Pipeline>()> load;
   };
@@ -43,19 +45,21 @@ class Writer {
 
   void WorkLoop();
   void TickLoop();
-  absl::Status Prepare();
   bool StagingIsOpen() const;
+  bool AwaitStaging();
+  void SendHeartbeats(std::unique_lock<std::mutex>& lock);
   void Stop();
 
   const Options options_;
   tensorflow::CancellationManager cancellation_;
+  tensorflow::ResourceMgr resources_{kSaveContainer};
   IteratorContext::Params params_;
   Staging staging_;
+  const std::shared_ptr<Health> health_;
 
-  std::once_flag prepare_once_;
-  absl::Status prepared_;
-  std::atomic<bool> ready_{false};
-  Pipeline pipeline_;
+  std::once_flag load_once_;
+  absl::StatusOr<Pipeline> pipeline_;
+  std::atomic<bool> sees_staging_{false};
 
   std::mutex mu_;
   std::condition_variable changed_;
@@ -63,7 +67,8 @@ class Writer {
   std::list<std::shared_ptr<Attempt>> unfinished_;
   std::vector<Receipt> receipts_;
   bool no_more_tasks_ = false, stopped_ = false;
-  absl::Time last_collected_, last_alive_;
+  int ticks_uncollected_ = 0;
+  absl::Time last_alive_;
 
   std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
   std::unique_ptr<tensorflow::Thread> ticker_;

@@ -16,13 +16,16 @@ constexpr int64_t kLoadAheadBytes = 32 << 20;
 // All the readers of a process share these threads. A reader that needs a read
 // which is still queued loads it itself, so one cannot hold up another.
 struct Loader::Threads {
-  tensorflow::thread::ThreadPool pool{tensorflow::Env::Default(),
-                                      tensorflow::ThreadOptions(), "tfsnap_io",
-                                      kIoThreads, /*low_latency_hint=*/false};
+  Threads() {
+    pool.emplace(tensorflow::Env::Default(), tensorflow::ThreadOptions(),
+                 "tfsnap_io", kIoThreads, /*low_latency_hint=*/false);
+  }
+  ProcessBound<tensorflow::thread::ThreadPool> pool;
 };
 
 Loader::~Loader() {
   gate_->closed = true;
+  if (made_in_ != ForkCount()) return;
   const std::lock_guard all_have_left(gate_->mu);
 }
 
@@ -33,8 +36,10 @@ size_t Loader::LoadAhead(absl::Span<const RowsInRead> by_read) {
     if (!read) continue;
     bytes += read->bytes();
     if (!read->Request()) continue;
-    std::call_once(joined_, [this] { threads_ = SharedByKey<Threads>(""); });
-    threads_->pool.Schedule([this, gate = gate_, weak = std::weak_ptr(read)] {
+    std::call_once(joined_, [this] {
+      threads_ = SharedByKey<Threads>(absl::StrCat(ForkCount()));
+    });
+    threads_->pool->Schedule([this, gate = gate_, weak = std::weak_ptr(read)] {
       const std::shared_lock inside(gate->mu);
       const auto alive = gate->closed ? nullptr : weak.lock();
       if (alive) Load(alive.get()).IgnoreError();

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "kernels/common/process_bound.h"
 #include "kernels/read/fetch/block_read.h"
 
 namespace tfsnap {
@@ -38,6 +39,7 @@ class Loader {
   };
 
   const bool remote_;
+  const int made_in_ = ForkCount();
   ReadContext context_;
   const std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
   std::once_flag joined_;

@@ -7,6 +7,7 @@
 #include "absl/time/clock.h"
 #include "kernels/common/files.h"
 #include "kernels/common/timing.h"
+#include "kernels/format/crc32c.h"
 #include "kernels/read/snapshot/catalog.h"
 
 namespace tfsnap {
@@ -21,15 +22,22 @@ class OurCatalog : public Catalog {
 
   absl::Status Refresh() override {
     // DONE is written after the manifest, so it is looked at before it.
-    TFSNAP_ASSIGN(bool done, Exists(root_ + "/DONE"));
+    TFSNAP_ASSIGN(bool done, HasFile(root_ + "/DONE"));
     const std::string path = root_ + "/tfsnap/manifest";
     absl::StatusOr<Commits> manifest = Read(path, ParseManifest);
-    if (!manifest.ok() && !done && MayBeUnfinished(manifest.status())) {
+    if (!manifest.ok() && ((!done && MayBeUnfinished(manifest.status())) ||
+                           MayBeStale(path, manifest.status()))) {
       return FollowLog();
     }
     TFSNAP_TRY(InFile(path, manifest.status()));
-    for (size_t i = chunks.size(); i < manifest->commits.size(); ++i) {
-      TFSNAP_TRY(InFile(path, Append(manifest->commits[i])));
+    const std::vector<Commit>& commits = manifest->commits;
+    uint32_t crc = 0;
+    for (size_t i = 0; i < std::min(chunks.size(), commits.size()); ++i) {
+      crc = Crc32c(commits[i].Encode(), crc);
+    }
+    if (crc != chunks_crc_) return Diverged();
+    for (size_t i = chunks.size(); i < commits.size(); ++i) {
+      TFSNAP_TRY(InFile(path, Append(commits[i])));
     }
     complete = true;
     ++progress;
@@ -37,7 +45,7 @@ class OurCatalog : public Catalog {
   }
 
   absl::StatusOr<std::string> WriterStatus() override {
-    const absl::Time now = absl::Now();
+    const absl::Time now = timing::Now();
     if (now - lease_checked_ >= timing::kLeaseCheck) {
       lease_checked_ = now;
       const auto plan = ReadFile(root_ + "/tfsnap/plan");
@@ -63,6 +71,22 @@ class OurCatalog : public Catalog {
     return absl::IsNotFound(status) || absl::IsDataLoss(status);
   }
 
+  // Whether a file that must be there may only seem missing, because this host
+  // has looked for it too early.
+  bool MayBeStale(const std::string& path, const absl::Status& status) {
+    if (!absl::IsNotFound(status)) return false;
+    if (std::exchange(missed_, path) != path) missed_since_ = timing::Now();
+    return timing::Now() - missed_since_ < timing::kStaleLookup &&
+           IsListed(path);
+  }
+
+  absl::Status Diverged() const {
+    return FailedPrecondition(
+        "The snapshot at ", root_,
+        " no longer begins with what this reader has read of it. Its log was "
+        "set back or replaced during the save. Load it again.");
+  }
+
   absl::StatusOr<Commits> Read(
       const std::string& path,
       absl::StatusOr<Commits> (*parse)(std::string_view)) const {
@@ -83,14 +107,18 @@ class OurCatalog : public Catalog {
       const std::string path = LogPath(next_log_);
       absl::StatusOr<Commits> log = Read(path, ParseLog);
       if (MayBeUnfinished(log.status())) {
-        TFSNAP_ASSIGN(bool has_successor, Exists(LogPath(next_log_ + 1)));
+        TFSNAP_ASSIGN(bool has_successor, HasFile(LogPath(next_log_ + 1)));
         if (!has_successor) return absl::OkStatus();
         log = Read(path, ParseLog);
+        if (MayBeStale(path, log.status())) return absl::OkStatus();
       }
       TFSNAP_TRY(InFile(path, log.status()));
       for (const Commit& commit : log->commits) {
+        diverged_ |=
+            commit.elements > 0 && commit.number != numbers_[commit.part]++;
         waiting_[commit.part].push_back(commit);
       }
+      if (diverged_) return Diverged();
       progress += log->commits.size();
       TFSNAP_TRY(InFile(path, AdvanceThroughParts()));
     }
@@ -112,6 +140,7 @@ class OurCatalog : public Catalog {
       raw_bytes_ -= commit.raw_bytes;
       return DataLoss("an entry is malformed");
     }
+    chunks_crc_ = Crc32c(commit.Encode(), chunks_crc_);
     chunks.push_back(std::make_shared<Chunk>(root_, header_, commit));
     return absl::OkStatus();
   }
@@ -121,10 +150,14 @@ class OurCatalog : public Catalog {
   int64_t next_log_ = 0, raw_bytes_ = 0;
   uint32_t part_ = 0;  // The first that has not ended.
   std::map<uint32_t, std::vector<Commit>>
-      waiting_;  // For earlier parts to end.
-  std::string lease_;
+      waiting_;                           // For earlier parts to end.
+  std::map<uint32_t, uint32_t> numbers_;  // Of each part's next chunk.
+  uint32_t chunks_crc_ = 0;
+  bool diverged_ = false;
+  std::string missed_, lease_;
+  absl::Time missed_since_;
   absl::Time lease_checked_ = absl::InfinitePast(),
-             lease_changed_ = absl::Now();
+             lease_changed_ = timing::Now();
 };
 
 }  // namespace
@@ -132,13 +165,15 @@ class OurCatalog : public Catalog {
 absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(const std::string& root,
                                                         int components) {
   // The first log file is written after the plan and the spec are whole.
-  TFSNAP_ASSIGN(bool begun, Exists(root + "/tfsnap/manifest"));
+  TFSNAP_ASSIGN(bool begun, HasFile(root + "/tfsnap/manifest"));
   if (!begun) {
-    TFSNAP_ASSIGN(begun, Exists(root + "/tfsnap/log/00000000"));
+    TFSNAP_ASSIGN(begun, HasFile(root + "/tfsnap/log/00000000"));
   }
   if (!begun) return nullptr;
   const std::string path = root + "/tfsnap/plan";
-  TFSNAP_ASSIGN(std::string file, InFile(path, ReadFile(path)));
+  absl::StatusOr<std::string> read = ReadFile(path);
+  if (absl::IsNotFound(read.status()) && IsListed(path)) return nullptr;
+  TFSNAP_ASSIGN(std::string file, InFile(path, std::move(read)));
   TFSNAP_ASSIGN(Header header, InFile(path, ParsePlan(file)));
   TFSNAP_TRY(WrongComponents(root, header.components, components));
   return std::make_unique<OurCatalog>(root, std::move(header));

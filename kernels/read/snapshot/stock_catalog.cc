@@ -76,7 +76,7 @@ class DistributedCatalog : public Catalog {
 
   absl::Status Refresh() override {
     // Before the listing, or the last chunks could come between the two.
-    TFSNAP_ASSIGN(bool done, Exists(root_ + "/DONE"));
+    TFSNAP_ASSIGN(bool done, HasFile(root_ + "/DONE"));
     TFSNAP_ASSIGN(std::vector<std::string> names, List(root_ + "/chunks"));
     std::map<Key, std::shared_ptr<Chunk>> fresh;
     for (const std::string& name : names) {
@@ -189,8 +189,8 @@ absl::StatusOr<std::unique_ptr<Catalog>> OpenStockCatalog(
   if (absl::IsNotFound(metadata.status())) return nullptr;
   TFSNAP_TRY(metadata.status());
   // Our plan is written before the metadata: this is one of ours, starting.
-  TFSNAP_ASSIGN(bool ours, Exists(root + "/tfsnap/plan"));
-  if (ours) return nullptr;
+  TFSNAP_ASSIGN(bool ours, HasFile(root + "/tfsnap/plan"));
+  if (ours || IsListed(root + "/tfsnap/plan")) return nullptr;
   if (absl::StartsWith(*metadata, "element_spec") ||
       absl::StartsWith(*metadata, "compression")) {
     return std::make_unique<DistributedCatalog>(root, components);

@@ -31,7 +31,7 @@ absl::Status Gather(OpKernelContext* ctx) {
 
 absl::Status ReadThrough(Chunk* chunk) {
   constexpr int64_t kStep = 4 << 20;
-  const CtrlC ctrl_c;
+  CtrlC ctrl_c;
   const auto pool = BufferPool::Shared();
   TFSNAP_ASSIGN(auto index, chunk->Index());
   const Offsets& raw = index->index.raw;

@@ -1,6 +1,6 @@
 // A prefetch makes the reader reach the end of an epoch before the training
 // loop does. This dataset comes last in the pipeline, and so sees the real end.
-#include "kernels/read/tf/unary_dataset.h"
+#include "kernels/common/unary_dataset.h"
 #include "kernels/read/view/epoch_counter.h"
 
 namespace tfsnap {

@@ -1,5 +1,6 @@
 #include "kernels/read/tf/read_dataset.h"
 
+#include "kernels/common/process_bound.h"
 #include "kernels/read/tf/batch_size_mark.h"
 
 namespace tfsnap {
@@ -69,6 +70,7 @@ class ReadDataset::Iterator
       splits_ = ctx->split_providers()[0];
       for (SnapshotList* list : view.lists) list->NeedFinalOrder();
     }
+    in_save_ = IsInSave(ctx);
     const int threads = ThreadsAhead(ctx->runner_threadpool_size());
     reader_.emplace(std::move(view),
                     ReadOptions{d.columns_, d.row_size_, d.list_input(),
@@ -94,6 +96,7 @@ class ReadDataset::Iterator
 
   absl::Status GetNextInternal(IteratorContext* ctx, std::vector<Tensor>* out,
                                bool* end) override {
+    const InBackground background(in_save_);
     std::lock_guard lock(mu_);
     for (;;) {
       TFSNAP_TRY(reader_->Next(ctx->cancellation_manager(), out, end));
@@ -115,6 +118,7 @@ class ReadDataset::Iterator
   absl::Status SkipInternal(IteratorContext* ctx, int count, bool* end,
                             int* skipped) override {
     if (splits_) return DatasetIterator::SkipInternal(ctx, count, end, skipped);
+    const InBackground background(in_save_);
     std::lock_guard lock(mu_);
     TFSNAP_ASSIGN(*skipped, reader_->Skip(ctx->cancellation_manager(), count));
     *end = *skipped < count;
@@ -170,9 +174,11 @@ class ReadDataset::Iterator
     return absl::OkStatus();
   }
 
-  std::mutex mu_;
+  // A handler for Ctrl-C can run during a wait, and save this iterator.
+  std::recursive_mutex mu_;
   std::shared_ptr<SplitProvider> splits_;
-  std::optional<Reader> reader_;
+  ProcessBound<Reader> reader_;
+  bool in_save_ = false;
   ViewState state_;
 };
 

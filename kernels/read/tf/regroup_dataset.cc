@@ -1,8 +1,8 @@
 // A map before `batch` needs single rows. So for a host's share of such a
 // pipeline, the reader sends the rows one by one through the map, and this
 // dataset puts each share together again.
+#include "kernels/common/unary_dataset.h"
 #include "kernels/format/manifest.h"
-#include "kernels/read/tf/unary_dataset.h"
 #include "tensorflow/core/util/batch_util.h"
 
 namespace tfsnap {

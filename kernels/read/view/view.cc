@@ -200,6 +200,7 @@ absl::StatusOr<WaitStatus> View::Poll(const std::function<bool()>& ready) {
   for (SnapshotList* list : lists) {
     status.progress += list->progress();
     if (!list->awaited()) continue;
+    status.remote |= list->remote();
     TFSNAP_ASSIGN(std::string reason, list->awaited()->WhatIsAwaited());
     absl::StrAppend(&status.reason, status.reason.empty() ? "" : ", and ",
                     reason);

@@ -52,4 +52,9 @@ def from_os(error: Exception, remedy: str) -> tf.errors.OpError:
         errno.EROFS: tf.errors.PermissionDeniedError,
         errno.ENOENT: tf.errors.NotFoundError,
     }.get(getattr(error, "errno", 0), tf.errors.UnknownError)
+    if getattr(error, "errno", 0) == errno.EPERM:
+        remedy += (
+            " If the folder is a bucket under Mountpoint for S3, mount it with --allow-delete and "
+            "--allow-overwrite."
+        )
     return make(kind, f"{describe(error)}. {remedy}")

@@ -4,16 +4,16 @@ Elsewhere, subclasses only override its hooks.
 """
 
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.core.framework import function_pb2, tensor_pb2
-from tensorflow.core.protobuf import snapshot_pb2, status_pb2, struct_pb2
+from tensorflow.core.protobuf import service_config_pb2, snapshot_pb2, status_pb2, struct_pb2
 from tensorflow.python.data.experimental.ops import data_service_ops
 from tensorflow.python.data.ops import dataset_ops, iterator_ops, shuffle_op
 from tensorflow.python.data.util import nest, structure
-from tensorflow.python.eager import cancellation, context
+from tensorflow.python.eager import context
 from tensorflow.python.framework import (
     composite_tensor,
     errors_impl,
@@ -35,7 +35,7 @@ VariantTensorDataProto = tensor_pb2.VariantTensorDataProto
 DistributedSnapshotMetadata = snapshot_pb2.DistributedSnapshotMetadata
 SnapshotMetadataRecord = snapshot_pb2.SnapshotMetadataRecord
 StatusProto = status_pb2.StatusProto
-CancellationManager = cancellation.CancellationManager
+DispatcherConfig = service_config_pb2.DispatcherConfig  # It has more fields than the public one.
 CompositeTensor = composite_tensor.CompositeTensor
 Trackable = trackable.Trackable
 LoopableIterator = distribute_types.Iterator  # AutoGraph turns a `for` over one into a loop.
@@ -208,8 +208,19 @@ def takes_strings(op: str) -> bool:
     return definition is None or any(arg.type == string for arg in definition.input_arg)
 
 
-def cancelable(manager: Any, function: Any) -> Callable[..., Any]:
-    return manager.get_cancelable_function(function)
+def named_inputs(node: Any) -> list[tuple[str, str]]:
+    """A node's inputs, each after the name that its op has for it."""
+    definition, names = op_def_registry.get(node.op), []
+    for arg in definition.input_arg if definition else ():
+        count = len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr else 1
+        names += [arg.name] * (node.attr[arg.number_attr].i if arg.number_attr else count)
+    return list(zip(names, node.input, strict=False))
+
+
+def has_started_threads() -> bool:
+    """Whether TensorFlow has made its thread pools, which it does for the first op."""
+    eager = context.context_safe()
+    return eager is not None and eager._context_handle is not None
 
 
 def iterator_resource(iterator: Any) -> tf.Tensor | None:

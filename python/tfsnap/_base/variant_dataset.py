@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import specs, tf_private
+from tfsnap._base import forks, specs, tf_private
 from tfsnap._base.assembly import assembler
 from tfsnap._base.tf_private import Spec
 
@@ -33,7 +33,9 @@ class VariantDataset(tf_private.WrappedDataset):
         if not tf.executing_eagerly():
             return super().__iter__()
         with tf.device(tf_private.variant_of(self).device):
-            return _Iterator(self)
+            iterator = _Iterator(self)
+        forks.keep_in_child(tf_private.iterator_resource(iterator))
+        return iterator
 
 
 def apply_op(op: Any, dataset: tf.data.Dataset, spec: Spec, *inputs: Any) -> tf.data.Dataset:

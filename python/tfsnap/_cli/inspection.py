@@ -1,6 +1,7 @@
 """Looks into a snapshot of any layout, for `tfsnap inspect` and `tfsnap verify`."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +12,9 @@ from tfsnap._base import errors, tf_private
 from tfsnap._base.progress_bar import ProgressBar, size_text
 from tfsnap._cli.text import printable
 from tfsnap._format import envelope
-from tfsnap._format.commit_log import read_log
+from tfsnap._format.commit_log import LogReader, read_log
 from tfsnap._format.committed_parts import CommittedParts
-from tfsnap._format.lease import live_lease
+from tfsnap._format.lease import LeaseWatch
 from tfsnap._format.plan import Commit, Plan
 from tfsnap._format.snapshot import (
     METADATA_FILE,
@@ -24,6 +25,7 @@ from tfsnap._format.snapshot import (
     read_error,
 )
 from tfsnap._fs import files
+from tfsnap._fs.file_system import FILES
 from tfsnap._native.library import ops
 from tfsnap._read.view import Location, SnapshotList, View, new_key
 
@@ -60,13 +62,16 @@ def _is_finished(snapshot: Snapshot) -> bool:
     return files.exists(f"{snapshot.root}/DONE")
 
 
+def _read_commits(plan: Plan, path: str, kind: bytes) -> list[Commit]:
+    if (data := FILES.read_expected(path)) is None:
+        raise errors.damaged(path, "is missing")
+    return plan.decode_commits(data, kind, path)
+
+
 def _commits(root: str, plan: Plan, finished: bool) -> list[Commit]:
-    if not finished:
-        return read_log(root, plan)[0]
-    commits = plan.read_commits(f"{root}/tfsnap/manifest", b"MF")
-    if commits is None:
-        raise errors.damaged(f"{root}/tfsnap/manifest", "is missing")
-    return commits
+    return (
+        _read_commits(plan, f"{root}/tfsnap/manifest", b"MF") if finished else read_log(root, plan)
+    )
 
 
 def inspect(root: str) -> dict[str, Any]:
@@ -78,7 +83,7 @@ def inspect(root: str) -> dict[str, Any]:
         commits = [c for c in _commits(root, snapshot.plan, finished) if c.elements]
         counts, sizes = [c.elements for c in commits], [c.stored_bytes for c in commits]
         if state == "unfinished":
-            state = "running" if live_lease(root) else "interrupted"
+            state = "running" if LeaseWatch(root).await_holder() else "interrupted"
     else:
         paths, elements, codecs, _ = ops.tfsnap_chunks(_reader(snapshot), 0, -1, check=False)
         counts = elements.numpy().tolist()
@@ -110,15 +115,15 @@ def as_text(facts: dict[str, Any]) -> str:
 def watch(root: str) -> None:
     """Shows a save's progress until it ends, or its coordinator dies."""
     snapshot = _open(root)
-    committed, next_log = snapshot.plan and CommittedParts(snapshot.plan), 0
+    committed = snapshot.plan and CommittedParts(snapshot.plan)
+    log = snapshot.plan and LogReader(root, snapshot.plan)
     with contextlib.closing(ProgressBar()) as bar:
         while True:
             running = not _is_finished(snapshot) and not read_error(root)
-            if snapshot.plan and committed:
-                lease = live_lease(root) if running else None
+            if log and committed:
+                lease = LeaseWatch(root).await_holder() if running else None
                 running = lease is not None
-                commits, next_log = read_log(root, snapshot.plan, next_log)
-                for commit in commits:
+                for commit in log.read_on():
                     committed.add(commit)
                 now = committed.progress()
                 bar.update(
@@ -154,9 +159,10 @@ def verify(root: str, *, progress: bool) -> list[str]:
         problems.append(error.message if error else f"{root} is not finished. Resume its save.")
     if plan := snapshot.plan:
         attempt(lambda: envelope.read(f"{root}/tfsnap/sources", b"SR"))
+        attempt(lambda: envelope.read(f"{root}/tfsnap/steps", b"ST"))
         for name in files.names_in(f"{root}/tfsnap/log") if _is_finished(snapshot) else ():
             if name.isdecimal():
-                attempt(lambda path=f"{root}/tfsnap/log/{name}": plan.read_commits(path, b"LG"))  # type: ignore[misc]
+                attempt(functools.partial(_read_commits, plan, f"{root}/tfsnap/log/{name}", b"LG"))
     reader = _reader(snapshot)
     listed = attempt(lambda: ops.tfsnap_chunks(reader, 0, -1, check=False))
     paths = [path.decode() for path in listed[0].numpy()] if listed else []

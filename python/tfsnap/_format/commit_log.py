@@ -1,34 +1,58 @@
 """Reads the log: numbered files of commits, which grow in number while a save runs."""
 
+import collections
+
 import tensorflow as tf
 
 from tfsnap._base import errors
 from tfsnap._format.plan import CLAIM, Commit, Plan
-from tfsnap._fs import files
+from tfsnap._fs.file_system import FILES, FileSystem
 
 
 def log_path(root: str, number: int) -> str:
     return f"{root}/tfsnap/log/{number:08d}"
 
 
-def read_log(root: str, plan: Plan, first: int = 0) -> tuple[list[Commit], int]:
-    """The commits in the log from file `first` on, and the number of the next file.
+class LogReader:
+    def __init__(self, root: str, plan: Plan, fs: FileSystem = FILES):
+        self._root, self._plan, self._fs = root, plan, fs
+        self.next_number = 0
+        self.is_torn = False  # Whether the file with that number is there, but damaged.
+        self.owners: list[int] = []  # The coordinators that have claimed the log.
+        self._chunks: collections.Counter[int] = collections.Counter()
 
-    A damaged last file was torn as it was written, and counts as not there.
-    """
-    commits: list[Commit] = []
-    number = first
-    while True:
-        path = log_path(root, number)
+    def _next_file(self) -> list[Commit] | None:
+        """A damaged last file was torn as it was written, and counts as not there."""
+        path = log_path(self._root, self.next_number)
+        data = self._fs.read(path)
+        self.is_torn = False
         try:
-            found = plan.read_commits(path, b"LG")
+            if data is not None:
+                return self._plan.decode_commits(data, b"LG", path)
         except tf.errors.DataLossError:
-            found = None
-        if found is None:
-            if not files.exists(log_path(root, number + 1)):
-                return commits, number
-            found = plan.read_commits(path, b"LG")
-            if found is None:
-                raise errors.damaged(path, "is missing")
-        commits += [commit for commit in found if commit.part != CLAIM]
-        number += 1
+            self.is_torn = True
+        if not self._fs.has_file(log_path(self._root, self.next_number + 1)):
+            return None
+        if (data := self._fs.read_expected(path)) is None:
+            raise errors.damaged(path, "is missing")
+        return self._plan.decode_commits(data, b"LG", path)
+
+    def read_on(self) -> list[Commit]:
+        """The commits since the last call."""
+        commits: list[Commit] = []
+        while (found := self._next_file()) is not None:
+            for commit in found:
+                if commit.part == CLAIM:
+                    self.owners.append(commit.content_hash)
+                    continue
+                if commit.elements and commit.number != self._chunks[commit.part]:
+                    path = log_path(self._root, self.next_number)
+                    raise errors.damaged(path, "does not go on from the files before it")
+                self._chunks[commit.part] += commit.elements > 0
+                commits.append(commit)
+            self.next_number += 1
+        return commits
+
+
+def read_log(root: str, plan: Plan) -> list[Commit]:
+    return LogReader(root, plan).read_on()

@@ -16,11 +16,7 @@ def wrap(kind: bytes, payload: bytes) -> bytes:
     return body + struct.pack("<I", zlib.crc32(body))
 
 
-def read(path: str, kind: bytes) -> bytes | None:
-    """The payload of a metadata file, or None if the file is not there."""
-    data = files.read(path)
-    if data is None:
-        return None
+def unwrap(data: bytes, kind: bytes, path: str) -> bytes:
     if len(data) < 16 or struct.pack("<I", zlib.crc32(data[:-4])) != data[-4:]:
         raise errors.damaged(path, "is damaged: it fails its checksum")
     if data[:8] != b"TFSNAP" + kind:
@@ -33,3 +29,9 @@ def read(path: str, kind: bytes) -> bytes | None:
             f"version {VERSION}. Upgrade tfsnap.",
         )
     return data[12:-4]
+
+
+def read(path: str, kind: bytes) -> bytes | None:
+    """The payload of a metadata file, or None if the file is not there."""
+    data = files.read(path)
+    return None if data is None else unwrap(data, kind, path)

@@ -1,19 +1,25 @@
 """The file by which a coordinator shows that it is alive, and how far it has got."""
 
 import contextlib
+import functools
 import json
 import os
 import socket
-import threading
 import time
 from typing import Any
 
 import tensorflow as tf
 
 from tfsnap._base import timing
+from tfsnap._base.clock import Stopwatch
 from tfsnap._fs import files
+from tfsnap._fs.file_system import FILES, FileSystem
+
+# TensorFlow's GCS remembers a file's size, and calls a file of another size inconsistent.
+_LEASE_BYTES = 512
 
 
+@functools.cache
 def _process_space() -> str:
     """Names the set of processes within which a process id means the same."""
     try:
@@ -23,9 +29,9 @@ def _process_space() -> str:
         return ""
 
 
-def read_lease(root: str) -> dict[str, Any] | None:
+def read_lease(root: str, fs: FileSystem = FILES) -> dict[str, Any] | None:
     """The lease; {} if it is being rewritten, and None if there is none."""
-    data = files.read(f"{root}/tfsnap/lease")
+    data = fs.read(f"{root}/tfsnap/lease")
     try:
         return None if data is None else dict(json.loads(data))
     except (ValueError, TypeError):
@@ -39,47 +45,62 @@ def _has_exited(lease: dict[str, Any]) -> bool:
     return status is None or status.rpartition(b") ")[2].startswith(b"Z")
 
 
-def live_lease(root: str) -> dict[str, Any] | None:
-    """The lease, if its coordinator is alive.
+class LeaseWatch:
+    """Finds out whether a snapshot's coordinator is alive.
 
     The clocks of two hosts may disagree, so the time in the lease cannot tell. This waits to see
     the lease change instead.
     """
-    first = read_lease(root)
-    deadline = time.monotonic() + timing.LEASE_EXPIRY
-    while first is not None and not _has_exited(first) and time.monotonic() < deadline:
-        time.sleep(0.1)
-        latest = read_lease(root)
-        if latest is None or (latest and latest != first):
-            return latest
-    return None
+
+    def __init__(self, root: str, fs: FileSystem = FILES):
+        self._root, self._fs = root, fs
+        self._stopwatch = Stopwatch(fs.clock, 2 * timing.LEASE_RENEWAL)
+        self._changed = 0.0
+        self._has_changed = False
+        self.lease = read_lease(root, fs)
+
+    def has_lapsed(self) -> bool:
+        """Looks again."""
+        latest, now = read_lease(self._root, self._fs), self._stopwatch.read()
+        if latest != self.lease:
+            self._has_changed |= bool(latest)
+            self.lease, self._changed = latest, now
+        return latest is None or _has_exited(latest) or now - self._changed >= timing.LEASE_EXPIRY
+
+    def await_holder(self) -> dict[str, Any] | None:
+        """Looks until it can tell. Returns the lease, if its coordinator is alive."""
+        while not self.has_lapsed():
+            if self._has_changed and self.lease:
+                return self.lease
+            self._fs.clock.sleep(timing.LEASE_RENEWAL / 4)
+        return None
 
 
 class Lease:
     """Renews itself, on a thread of its own so that a slow commit does not let it lapse."""
 
-    def __init__(self, root: str):
+    def __init__(self, root: str, fs: FileSystem):
         self.workers = 0
-        self._path = f"{root}/tfsnap/lease"
+        self._path, self._fs = f"{root}/tfsnap/lease", fs
         self._holder = {"host": socket.gethostname(), "pid": os.getpid(), "space": _process_space()}
-        self._released = threading.Event()
-        self._renew()
-        self._thread = threading.Thread(target=self._keep, name="tfsnap-lease", daemon=True)
-        self._thread.start()
+        self._renewals = 0
+        for _ in range(2):  # A file system that cannot overwrite a file is found out here.
+            self._write()
+        self._stop = fs.clock.every(timing.LEASE_RENEWAL, self._renew)
+
+    def _write(self) -> None:
+        self._renewals += 1
+        lease = self._holder | {"time": time.time(), "count": self._renewals}
+        text = json.dumps(lease | {"workers": self.workers})
+        self._fs.write(self._path, text.ljust(_LEASE_BYTES).encode(), durable=False)
 
     def _renew(self) -> None:
-        lease = self._holder | {"time": time.time(), "workers": self.workers}
-        files.write(self._path, json.dumps(lease).encode(), durable=False)
-
-    def _keep(self) -> None:
-        while not self._released.wait(timing.LEASE_RENEWAL):
-            # If the lease lapses, another save may take over. That is safe, since only one of the
-            # two can create the next file of the log.
-            with contextlib.suppress(OSError, tf.errors.OpError):
-                self._renew()
+        # If the lease lapses, another save may take over. That is safe, since only one of the two
+        # can create the next file of the log.
+        with contextlib.suppress(OSError, tf.errors.OpError):
+            self._write()
 
     def release(self, *, remove: bool) -> None:
-        self._released.set()
-        self._thread.join()
+        self._stop()
         if remove:
-            files.remove(self._path)
+            self._fs.remove(self._path)

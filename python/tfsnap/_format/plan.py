@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tfsnap._base import errors
 from tfsnap._format import envelope
+from tfsnap._fs.file_system import FILES, FileSystem
 
 COMPRESSIONS = ("", "SNAPPY", "GZIP", "ZLIB")
 
@@ -92,10 +93,8 @@ class Plan:
     def encode_commits(self, kind: bytes, commits: Iterable[Commit]) -> bytes:
         return envelope.wrap(kind, self._header() + b"".join(COMMIT.pack(*c) for c in commits))
 
-    def read_commits(self, path: str, kind: bytes) -> list[Commit] | None:
-        payload = envelope.read(path, kind)
-        if payload is None:
-            return None
+    def decode_commits(self, data: bytes, kind: bytes, path: str) -> list[Commit]:
+        payload = envelope.unwrap(data, kind, path)
         if not payload.startswith(self._header()) or (len(payload) - _HEADER.size) % COMMIT.size:
             raise errors.damaged(path, "is damaged: it belongs to another snapshot")
         return [Commit(*fields) for fields in COMMIT.iter_unpack(payload[_HEADER.size :])]
@@ -108,11 +107,12 @@ def _pop_unknown(fields: dict[str, Any], kind: type) -> tuple[str, ...]:
     return unknown
 
 
-def read_plan(root: str) -> Plan | None:
+def read_plan(root: str, fs: FileSystem = FILES) -> Plan | None:
     path = f"{root}/tfsnap/plan"
-    payload = envelope.read(path, b"PL")
-    if payload is None:
+    data = fs.read_expected(path)
+    if data is None:
         return None
+    payload = envelope.unwrap(data, b"PL", path)
     try:
         identity, compression, components = _HEADER.unpack_from(payload)
         if compression >= len(COMPRESSIONS):

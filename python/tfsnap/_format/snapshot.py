@@ -11,6 +11,7 @@ from tfsnap._base.tf_private import Spec
 from tfsnap._format.commit_log import log_path
 from tfsnap._format.plan import Plan, read_plan
 from tfsnap._fs import files
+from tfsnap._fs.file_system import FILES, FileSystem
 
 SPEC_FILE, METADATA_FILE = "dataset_spec.pb", "snapshot.metadata"
 OURS, STOCK_DISTRIBUTED, STOCK_SAVED = "tfsnap", "stock distributed_save", "stock Dataset.save"
@@ -50,7 +51,7 @@ def _open_ours(root: str) -> Snapshot:
         raise errors.damaged(f"{root}/tfsnap/plan", "is missing")
     contents = {}
     for name in (SPEC_FILE, METADATA_FILE):
-        data = files.read(f"{root}/{name}")
+        data = FILES.read_expected(f"{root}/{name}")
         if data is None or zlib.crc32(data) != plan.checksums[name]:
             cause = "is missing" if data is None else "is damaged: it differs from the plan"
             raise errors.damaged(f"{root}/{name}", cause)
@@ -63,16 +64,18 @@ def _open_ours(root: str) -> Snapshot:
 
 def open_snapshot(root: str) -> Snapshot | None:
     """The snapshot at `root`, or None if none has begun there."""
-    if files.exists(f"{root}/tfsnap/manifest") or files.exists(log_path(root, 0)):
+    if files.has_file(log_path(root, 0)) or files.has_file(f"{root}/tfsnap/manifest"):
         return _open_ours(root)
     path = f"{root}/{METADATA_FILE}"
     data = files.read(path)
-    if files.exists(f"{root}/tfsnap/plan") or data is None:
-        if not files.exists(f"{root}/DONE"):
+    # Our plan is written first, so with it this is one of ours that is starting.
+    if data is None or FILES.is_listed(f"{root}/tfsnap/plan"):
+        if not files.has_file(f"{root}/DONE"):
             return None
-        if data is None:
+        if data is None and (data := FILES.read_expected(path)) is None:
             raise errors.damaged(path, "is missing")
-        return _open_ours(root)
+        if FILES.is_listed(f"{root}/tfsnap/plan"):
+            return _open_ours(root)
     try:
         if data.startswith((b"element_spec", b"compression")):
             metadata = text_format.Parse(data, tf_private.DistributedSnapshotMetadata())
@@ -100,9 +103,14 @@ def encode_error(error: tf.errors.OpError) -> bytes:
     return bytes(text_format.MessageToBytes(status))
 
 
-def read_error(root: str) -> tf.errors.OpError | None:
+def is_finished(root: str, fs: FileSystem = FILES) -> bool:
+    """Whether a save of ours has ended well."""
+    return fs.has_file(f"{root}/DONE") and fs.is_listed(f"{root}/tfsnap/manifest")
+
+
+def read_error(root: str, fs: FileSystem = FILES) -> tf.errors.OpError | None:
     """The error that the save to `root` has ended with, if it has."""
-    data = files.read(f"{root}/ERROR")
+    data = fs.read(f"{root}/ERROR")
     if data is None:
         return None
     status = tf_private.StatusProto()

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import tensorflow as tf
+from absl import logging
 
+from tfsnap._base import errors
 from tfsnap._fs import schemes
 
 _T = TypeVar("_T")
@@ -24,6 +26,7 @@ _NO_SUCH_FILE = (
     tf.errors.UnimplementedError,
 )
 _THREADS = 32
+_FIRST_READ = 64 << 10
 
 
 def is_local(path: str) -> bool:
@@ -68,13 +71,27 @@ def exists(path: str) -> bool:
     return bool(tf.io.gfile.exists(path))
 
 
+def has_file(path: str) -> bool:
+    """Like `exists`, but spares an object store the listing that looks for a folder."""
+    if is_local(path):
+        return exists(path)
+    try:
+        with tf.io.gfile.GFile(path, "rb") as file:
+            file.read(1)
+    except tf.errors.NotFoundError:
+        return False
+    return True
+
+
 def read(path: str) -> bytes | None:
     """A file's bytes, or None if it is not there."""
     try:
         if is_local(path):
             return Path(path).read_bytes()
+        # Without a size, `read` would ask for one, which for a missing object costs a listing.
         with tf.io.gfile.GFile(path, "rb") as file:
-            return bytes(file.read())
+            data = file.read(_FIRST_READ)
+            return bytes(data if len(data) < _FIRST_READ else data + file.read())
     except (FileNotFoundError, NotADirectoryError, tf.errors.NotFoundError):
         return None
 
@@ -207,9 +224,15 @@ def remove(path: str) -> None:
 
 def remove_folder(path: str) -> None:
     """Removes all that it can; a worker that has not heard of the end may still be writing."""
-    for _ in range(3):
-        with contextlib.suppress(tf.errors.OpError):
+    for tries_left in (2, 1, 0):
+        try:
             return tf.io.gfile.rmtree(path)
+        except tf.errors.NotFoundError:
+            if not exists(path):
+                return
+        except tf.errors.OpError as error:
+            if not tries_left:
+                logging.warning("tfsnap cannot delete %s: %s", path, errors.describe(error))
 
 
 def map_io(function: Callable[[_T], _R], items: Sequence[_T], *, local: bool) -> list[_R]:
@@ -221,14 +244,14 @@ def map_io(function: Callable[[_T], _R], items: Sequence[_T], *, local: bool) ->
     if local or len(items) < 2:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    errors: list[Exception] = []
+    raised: list[Exception] = []
 
     def work(first: int) -> None:
         try:
             for i in range(first, len(items), _THREADS):
                 results[i] = function(items[i])
         except Exception as error:
-            errors.append(error)
+            raised.append(error)
 
     threads = [
         threading.Thread(target=work, args=(first,), daemon=True)
@@ -238,6 +261,6 @@ def map_io(function: Callable[[_T], _R], items: Sequence[_T], *, local: bool) ->
         thread.start()
     for thread in threads:
         thread.join()
-    if errors:
-        raise errors[0]
+    if raised:
+        raise raised[0]
     return results

@@ -34,10 +34,22 @@ _jitter = random.SystemRandom()  # Leaves the user's seeded generator alone.
 closing = threading.Event()  # Once set, nothing is tried again.
 
 
+def _optional_checksums() -> dict[str, str]:
+    """From 1.36 on, boto3 sends checksums that older servers reject. Our files have their own."""
+    known = botocore.config.Config.OPTION_DEFAULTS
+    options = ("request_checksum_calculation", "response_checksum_validation")
+    return {
+        name: "when_required"
+        for name in options
+        if name in known and f"AWS_{name.upper()}" not in os.environ
+    }
+
+
 @functools.cache
 def _client() -> Any:
     # boto3's own retries end within a second, share one quota, and miss a body that breaks off.
     config = botocore.config.Config(
+        **_optional_checksums(),
         max_pool_connections=64,
         connect_timeout=10,
         read_timeout=20,
@@ -192,12 +204,24 @@ def delete(path: str) -> None:
     _client().delete_object(**_object(path))
 
 
+def _delete_together(bucket: str, keys: list[str]) -> None:
+    try:
+        reply = _client().delete_objects(
+            Bucket=bucket, Delete={"Objects": [{"Key": key} for key in keys]}
+        )
+    except botocore_errors.ClientError as error:
+        if _status(error) not in (400, 501):
+            raise
+        # This call must have a checksum, and older servers know only the one that boto3 dropped.
+        for key in keys:
+            _client().delete_object(Bucket=bucket, Key=key)
+    else:
+        if reply.get("Errors"):
+            raise OSError(reply["Errors"][0].get("Message"))
+
+
 @_retried
 def delete_all(path: str) -> None:
     for _, page in _pages(path):
-        if keys := [{"Key": item["Key"]} for item in page.get("Contents", [])]:
-            reply = _client().delete_objects(
-                Bucket=_object(path)["Bucket"], Delete={"Objects": keys}
-            )
-            if reply.get("Errors"):
-                raise OSError(reply["Errors"][0].get("Message"))
+        if keys := [item["Key"] for item in page.get("Contents", [])]:
+            _delete_together(_object(path)["Bucket"], keys)

@@ -1,6 +1,5 @@
 """Answers the calls of kernels/s3/plugin.cc. boto3 is imported only by the first of them."""
 
-import _thread
 import ctypes
 import sys
 import threading
@@ -8,9 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsnap._base import signals
 from tfsnap._native.library import op_library_path
 
 _plugin = ctypes.CDLL(op_library_path())
+_IS_INSIDE_OP = True  # The kernels raise nothing in a module with this name.
 
 
 class _Request(ctypes.Structure):
@@ -24,7 +25,6 @@ class _Request(ctypes.Structure):
 
 
 def _serve(request: _Request) -> str:
-
     from tfsnap._fs import s3
 
     method, path = request.method.decode(), request.path.decode()
@@ -56,9 +56,9 @@ def _handle(request: Any) -> None:
     except BaseException as raised:  # ctypes would print and drop any that got out.
         path = request.contents.path.decode(errors="replace")
         code, text = tf.errors.CANCELLED, f"The call to {path} was ended by {raised!r}."
-        if isinstance(raised, KeyboardInterrupt):
-            # From another thread, since this one would raise it again before it is out of C++.
-            threading.Timer(0.05, _thread.interrupt_main).start()
+        # On the main thread it comes from a signal's handler, and is meant for the program.
+        if threading.current_thread() is threading.main_thread():
+            signals.raise_after_op(raised)
     _plugin.tfsnap_s3_reply(request, int(code), text.encode(errors="replace"))
 
 

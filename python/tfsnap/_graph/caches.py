@@ -17,7 +17,7 @@ def _refuse_shared_files(graph: Graph) -> None:
     for node in graph.upstream():
         if node.op not in op_kinds.CACHES or not (file := graph.top.constant(node, 1).item()):
             continue
-        first = first_with.setdefault(os.path.abspath(os.fsdecode(file)), node)
+        first: NodeDef = first_with.setdefault(os.path.abspath(os.fsdecode(file)), node)
         if all(below.name != node.name for below in graph.upstream(first.name)):
             raise ValueError(
                 f"Two datasets in the pipeline are cached in the same file, {os.fsdecode(file)!r}. "

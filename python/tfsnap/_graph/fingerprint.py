@@ -1,18 +1,22 @@
 """A hash of what a pipeline computes, the same in every process that builds it."""
 
+import collections
 import graphlib
 import hashlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfsnap._base import tf_private
 from tfsnap._graph import reader_node
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.nodes import NodeDef, function_attrs, producer
 from tfsnap._graph.parallelism import make_sequential
 from tfsnap._graph.serialization import serialize_tensors
+
+StepHashes = tuple[str, dict[str, str]]  # An op, and a hash for each of its arguments.
 
 # Names and counters that differ from one build of a pipeline to the next.
 _VOLATILE = {"metadata", "shared_name", "container", "token", "config_proto", "debug_name"}
@@ -52,6 +56,18 @@ def _hash_tensor(tensor: tf.Tensor) -> str:
     return _hash(tensor.dtype.name, tensor.shape.as_list(), content)
 
 
+def _attr_hashes(node: NodeDef) -> list[tuple[str, str]]:
+    return [
+        (name, _hash(value.SerializeToString(deterministic=True)))
+        for name, value in sorted(node.attr.items())
+        if name[0] != "_" and name not in _VOLATILE and not value.func.name and not value.list.func
+    ]
+
+
+def _is_dataset(node: NodeDef) -> bool:
+    return "Dataset" in node.op
+
+
 class _Hasher:
     """Hashes each node from its op, its attributes and its inputs' hashes, never its name."""
 
@@ -59,9 +75,23 @@ class _Hasher:
         self._graph = graph
         self._functions: dict[str, str] = {}
 
-    def graph(self) -> str:
+    def all_nodes(self) -> dict[str, str]:
         captured = {name: _hash_tensor(t) for name, t in self._graph.captured.items()}
-        return self._nodes(self._graph.upstream(), captured)[self._graph.output]
+        return self._nodes(self._graph.upstream(), captured)
+
+    def graph(self) -> str:
+        return self.all_nodes()[self._graph.output]
+
+    def step(self, node: NodeDef, hashes: dict[str, str]) -> StepHashes:
+        """The hashes of a dataset's own arguments, by the names that its op has for them."""
+        own: dict[str, list[Any]] = collections.defaultdict(list)
+        for i, (argument, name) in enumerate(tf_private.named_inputs(node)):
+            is_key = node.op == "TfsnapReadDataset" and i in _READER_KEYS
+            if not is_key and not _is_dataset(self._graph.node(name)):
+                own[argument].append(_reference(name, hashes))
+        own["function"] = [self._function(attr.name) for attr in function_attrs(node)]
+        own["settings"] = _attr_hashes(node)
+        return node.op, {argument: _hash(values)[:16] for argument, values in own.items()}
 
     def _nodes(self, nodes: Iterable[NodeDef], given: dict[str, str]) -> dict[str, str]:
         by_name = {node.name: node for node in nodes}
@@ -79,16 +109,8 @@ class _Hasher:
             return _hash(inputs[0])  # Its message names tensors.
         if node.op == "TfsnapReadDataset":
             inputs = [value for i, value in enumerate(inputs) if i not in _READER_KEYS]
-        attrs = [
-            (name, _hash(value.SerializeToString(deterministic=True)))
-            for name, value in sorted(node.attr.items())
-            if name[0] != "_"
-            and name not in _VOLATILE
-            and not value.func.name
-            and not value.list.func
-        ]
         called = [self._function(attr.name) for attr in function_attrs(node)]
-        return _hash(self._function(node.op), attrs, called, inputs, controls)
+        return _hash(self._function(node.op), _attr_hashes(node), called, inputs, controls)
 
     def _function(self, name: str) -> str:
         function = self._graph.functions.get(name)
@@ -109,7 +131,12 @@ def _reference(name: str, hashes: dict[str, str]) -> tuple[str, str]:
     return hashes[producer(name)], name.partition(":")[2]
 
 
-def fingerprint(pinned: Graph, open_interleaves: set[str]) -> str:
+class Fingerprint(NamedTuple):
+    whole: str
+    steps: list[StepHashes]  # Sources first. They only serve to say where two pipelines differ.
+
+
+def fingerprint(pinned: Graph, open_interleaves: set[str]) -> Fingerprint:
     """Ignores how parallel the pipeline is. It cannot see the code of a Python callback."""
     graph = pinned.copy()
     make_sequential(graph, graph.upstream())
@@ -117,7 +144,11 @@ def fingerprint(pinned: Graph, open_interleaves: set[str]) -> str:
         if node.op == "PrefetchDataset":
             graph.bypass(node)
     is_open = [node.name in open_interleaves for node in graph.upstream()]
-    return _hash(_Hasher(graph.pruned()).graph(), is_open)
+    graph = graph.pruned()
+    hasher = _Hasher(graph)
+    hashes = hasher.all_nodes()
+    steps = [hasher.step(node, hashes) for node in graph.upstream()[::-1] if _is_dataset(node)]
+    return Fingerprint(_hash(hashes[graph.output], is_open), steps)
 
 
 def hash_of_node(graph: Graph, node: NodeDef) -> str:

@@ -31,7 +31,7 @@ def _merge_copies(graph: Graph) -> None:
     first_with: dict[bytes, NodeDef] = {}
     for node in graph.upstream():
         name = _state_name(graph, node)
-        first = node if name is None else first_with.setdefault(name, node)
+        first: NodeDef = node if name is None else first_with.setdefault(name, node)
         if first is not node:
             graph.redirect(node, first.name)
 

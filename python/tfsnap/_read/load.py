@@ -9,6 +9,7 @@ import tensorflow as tf
 from absl import logging
 
 from tfsnap._base import arguments, errors, specs, tf_private, timing
+from tfsnap._base.clock import CLOCK, Stopwatch
 from tfsnap._base.tf_private import Spec
 from tfsnap._format.plan import compression_name
 from tfsnap._format.snapshot import (
@@ -26,13 +27,14 @@ from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.view import Location, SnapshotList, View, new_key
 
 _LOG_EVERY_S = 60
+_LONGEST_LOOK_S = 5
 
 
 def _await(root: str, timeout: float | None) -> Snapshot:
-    start = time.monotonic()
-    next_log = timing.FIRST_LOG
+    stopwatch, next_log = Stopwatch(CLOCK, _LONGEST_LOOK_S), timing.FIRST_LOG
+    longest_sleep = 0.2 if files.is_local(root) else 1
     while (snapshot := open_snapshot(root)) is None:
-        waited = time.monotonic() - start
+        waited = stopwatch.read()
         if timeout is not None and waited >= timeout:
             raise errors.make(
                 tf.errors.DeadlineExceededError,
@@ -42,13 +44,13 @@ def _await(root: str, timeout: float | None) -> Snapshot:
         if waited >= next_log:
             logging.warning("tfsnap is waiting for a save to begin at %s.", root)
             next_log += _LOG_EVERY_S
-        time.sleep(min(0.01 + waited / 8, 0.2))
+        time.sleep(min(0.01 + waited / 8, longest_sleep))
     return snapshot
 
 
 def _check(snapshot: Snapshot, element_spec: Spec, compression: Any) -> None:
     root = snapshot.root
-    error = None if files.exists(f"{root}/DONE") else read_error(root)
+    error = None if files.has_file(f"{root}/DONE") else read_error(root)
     if error is not None:
         # Stock's `load` raises ValueError here, and its callers may be catching that.
         kind = type(error)

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import specs, tf_private
+from tfsnap._base import forks, specs, tf_private
 from tfsnap._base.variant_dataset import iterator_on
 from tfsnap._graph.serialization import serialize_dataset
 from tfsnap._native.library import ops
@@ -70,6 +70,7 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             else dataset
         )
         restart_iterator(self.resource_handle, self._dataset)
+        forks.keep_in_child(self.resource_handle)
         self._eager = iterator_on(self.resource_handle, self.element_spec)
 
     @property

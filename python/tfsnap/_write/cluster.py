@@ -9,8 +9,9 @@ import time
 from types import TracebackType
 
 from tfsnap._base import arguments
+from tfsnap._base.exit_status import ends_normally
 from tfsnap._write import servers
-from tfsnap._write.thread_job import ends_normally, finish_or_cancel_saves
+from tfsnap._write.thread_job import finish_or_cancel_saves
 
 _START_S = 180
 
@@ -101,4 +102,5 @@ class LocalCluster:
         traceback: TracebackType | None,
     ) -> None:
         """Stops the cluster. After an exception, its saves are cancelled and not waited for."""
-        self._stop(finish=kind is None)
+        succeeds = isinstance(error, SystemExit) and error.code in (None, 0)
+        self._stop(finish=kind is None or succeeds)

@@ -1,32 +1,39 @@
-"""All that a save writes in a snapshot's folder, and in which order."""
+"""All that a save writes in a snapshot's folder, and in which order.
+
+A coordinator can be stopped between any two calls, be replaced, and wake up later. So whatever it
+publishes, it first writes in its staging folder, then checks that the log is still its own, and
+then moves into place. A successor empties that folder before it commits anything, and so a move
+that comes too late finds nothing to move.
+"""
 
 import contextlib
+import os
 import secrets
-import time
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
 from tfsnap._base import errors, timing
-from tfsnap._format.commit_log import log_path, read_log
-from tfsnap._format.lease import Lease, live_lease
-from tfsnap._format.plan import CLAIM, Commit, Plan, read_plan
+from tfsnap._format.commit_log import LogReader, log_path
+from tfsnap._format.lease import Lease, LeaseWatch
+from tfsnap._format.plan import CLAIM, Commit, Plan
 from tfsnap._format.snapshot import encode_error
 from tfsnap._fs import files
+from tfsnap._fs.file_system import FILES, FileSystem
+
+_IO_ERRORS = (OSError, tf.errors.OpError)
 
 
 class FencedError(Exception):
-    """Another coordinator has taken the log over."""
+    """Another coordinator has taken the log over, or the snapshot has been deleted."""
 
 
-def _in_use(root: str, by: str) -> tf.errors.OpError:
-    return errors.make(tf.errors.AlreadyExistsError, f"Cannot save to {root}: {by}.")
+class SaveIsRunningError(tf.errors.AlreadyExistsError):
+    """The snapshot has this very plan, and a coordinator that is alive."""
 
 
-def cancelled_error(root: str) -> tf.errors.OpError:
-    return errors.make(
-        tf.errors.CancelledError, f"The save to {root} was cancelled. Go on with resume=True."
-    )
+def _in_use(root: str, by: str, kind: type = tf.errors.AlreadyExistsError) -> tf.errors.OpError:
+    return errors.make(kind, f"Cannot save to {root}: {by}.")
 
 
 def check_unused(root: str) -> None:
@@ -36,24 +43,40 @@ def check_unused(root: str) -> None:
     names = [
         n for n in files.names_in(root) if n[0] != "." and n not in ("lost+found", "Thumbs.db")
     ]
-    if files.exists(f"{root}/tfsnap/plan"):
+    if FILES.is_listed(f"{root}/tfsnap/plan"):
         raise _in_use(root, "it has a snapshot. Pass resume=True to go on with it, or delete it")
     if set(names) - {"tfsnap"}:
         raise _in_use(root, f"it has {min(names)!r} in it. Choose a new or an empty folder")
 
 
-def is_finished(root: str) -> bool:
-    return files.exists(f"{root}/DONE") and files.exists(f"{root}/tfsnap/manifest")
+def remove_leftovers(root: str, fs: FileSystem = FILES) -> None:
+    """Removes what only a running save needs. The snapshot is whole even if that fails."""
+    with contextlib.suppress(*_IO_ERRORS):
+        left = fs.names_in(f"{root}/tfsnap")
+        # The pipeline may embed its source data, which must not travel with the snapshot.
+        for name in (name for name in ("pipeline", "lease") if name in left):
+            fs.remove(f"{root}/tfsnap/{name}")
+        if "staging" in left:
+            fs.remove_folder(f"{root}/tfsnap/staging")
 
 
 class Committer:
     """Writes a snapshot's folder on behalf of its one owner.
 
     Log files are numbered, and each is created only if it is absent. So of two committers, only
-    one can create the next file. The other gets FencedError, and must write nothing more.
+    one can create the next file. The other gets FencedError.
     """
 
-    def __init__(self, root: str, plan: Plan, contents: Mapping[str, bytes], *, new: bool):
+    def __init__(
+        self,
+        root: str,
+        plan: Plan,
+        contents: Mapping[str, bytes],
+        *,
+        new: bool,
+        fs: FileSystem = FILES,
+        watch: LeaseWatch | None = None,
+    ):
         """Takes a snapshot over, or starts it if it is `new`.
 
         Args:
@@ -61,92 +84,136 @@ class Committer:
             plan: Its plan.
             contents: What must be there before the log begins, by path within the folder.
             new: Whether to write the plan, which claims the path.
+            fs: The file system, with its clock.
+            watch: If the caller has been watching the lease.
+
+        Raises:
+            SaveIsRunningError: Another coordinator is at work on this plan.
+            tf.errors.AlreadyExistsError: Another plan has just been written.
         """
-        self.root, self.plan = root, plan
+        self.root, self.plan, self.fs = root, plan, fs
         self._owner = secrets.randbits(64)
-        self.staging = f"{root}/tfsnap/staging/{self._owner:016x}"
+        self.staging = self._staging_of(self._owner)
+        log = LogReader(root, plan, fs)
+        self.commits: list[Commit] = []
         if new:
-            files.make_folder(f"{root}/tfsnap")
-            if not files.create(f"{root}/tfsnap/plan", plan.encode()):
+            fs.make_folder(f"{root}/tfsnap")
+            if not fs.create(f"{root}/tfsnap/plan", plan.encode()):
                 raise _in_use(root, "another save has just begun there. Choose another path")
         else:
-            self._check_abandoned()
-        self.lease = Lease(root)
+            self._read_abandoned(log, watch)
+        self._plan_file = fs.read_expected(f"{root}/tfsnap/plan")
+        self._next_log = log.next_number
+        self.lease = Lease(root, fs)
         try:
-            self._claim(contents)
+            self._claim(contents, log)
         except BaseException as error:
-            self.lease.release(remove=not isinstance(error, FencedError))
+            with contextlib.suppress(*_IO_ERRORS):
+                self.lease.release(remove=not isinstance(error, FencedError))
             if isinstance(error, FencedError):
-                raise _in_use(root, "another save has just resumed it. Let that finish") from None
+                raise self._running("another save has just resumed it") from None
             raise
 
-    def _check_abandoned(self) -> None:
-        if not files.exists(log_path(self.root, 0)):
-            # A save that has only just written its plan has no lease yet.
-            time.sleep(timing.LEASE_RENEWAL)
-        if holder := live_lease(self.root):
-            raise _in_use(
-                self.root,
-                f"process {holder['pid']} on {holder['host']} is saving there. Wait for it, or "
-                "stop it",
-            )
+    def _staging_of(self, owner: int) -> str:
+        return f"{self.root}/tfsnap/staging/{owner:016x}"
 
-    def _claim(self, contents: Mapping[str, bytes]) -> None:
-        root = self.root
+    def _running(self, who: str) -> tf.errors.OpError:
+        return _in_use(self.root, f"{who}. Pass resume=True to join it", SaveIsRunningError)
+
+    def _read_abandoned(self, log: LogReader, watch: LeaseWatch | None) -> None:
+        if not watch and not self.fs.has_file(log_path(self.root, 0)):
+            # A save that has only just written its plan has no lease yet.
+            self.fs.clock.sleep(timing.LEASE_RENEWAL)
+        watch = watch or LeaseWatch(self.root, self.fs)
+        if holder := watch.await_holder():
+            raise self._running(f"process {holder['pid']} on {holder['host']} is saving there")
+        self.commits = log.read_on()
+        # A rival writes its lease before its claim. So if that claim is in what has just been read,
+        # this notices it, and if it comes later, only one of the two claims is created.
+        if not watch.has_lapsed():
+            raise self._running("another save has just resumed it")
+
+    def _claim(self, contents: Mapping[str, bytes], log: LogReader) -> None:
+        root, fs = self.root, self.fs
         for folder in ("chunks", "tfsnap/index", "tfsnap/log"):
-            files.make_folder(f"{root}/{folder}")
-        self.commits, self._next_log = read_log(root, self.plan)
-        chunks = [commit for commit in self.commits if commit.elements]
-        files.map_io(self._check_is_there, chunks, local=files.is_local(root))
+            fs.make_folder(f"{root}/{folder}")
+        sizes = {f"{root}/chunks/{c.name}": c.stored_bytes for c in self.commits if c.elements}
+        fs.for_each(lambda path: self._check_is_there(path, sizes[path]), [*zip(sizes)])
         for name, data in contents.items():
-            if self._next_log == 0 or not files.exists(f"{root}/{name}"):
-                files.replace(f"{root}/{name}", data)
+            if self._next_log == 0 or not fs.has_file(f"{root}/{name}"):
+                fs.replace(f"{root}/{name}", data)
         for folder in (f"{root}/tfsnap", root):
-            files.sync(folder)
-        claim = log_path(root, self._next_log)
-        try:
-            self.plan.read_commits(claim, b"LG")
-        except tf.errors.DataLossError:
-            files.remove(claim)
+            fs.sync(folder)
+        with contextlib.suppress(PermissionError):
+            fs.sync(os.path.dirname(root))
+        if log.is_torn:
+            # Whoever finds it torn writes these same bytes, and then competes for the next file.
+            fs.replace(log_path(root, self._next_log), self.plan.encode_commits(b"LG", []))
+            self._next_log += 1
         self._append([Commit(CLAIM, content_hash=self._owner)])
 
-        # With its staging gone, an earlier coordinator that wakes can publish nothing more.
-        files.remove_folder(f"{root}/tfsnap/staging")
-        for name in ("DONE", "ERROR"):
-            files.remove(f"{root}/{name}")
-        logged = {commit.name for commit in self.commits}
-        for folder in ("chunks", "tfsnap/index"):
-            for name in set(files.names_in(f"{root}/{folder}")) - logged:
-                if name.startswith("chunk_"):
-                    files.remove(f"{root}/{folder}/{name}")
-        files.make_folder(self.staging)
-        files.write(f"{self.staging}/open", b"open", durable=False)
+        earlier = {f"{owner:016x}" for owner in log.owners}
+        for name in sorted(earlier.intersection(fs.names_in(f"{root}/tfsnap/staging"))):
+            self._remove_staging(f"{root}/tfsnap/staging/{name}")
+        fs.remove(f"{root}/ERROR")
+        fs.make_folder(self.staging)
+        fs.write(f"{self.staging}/open", b"open", durable=False)
 
-    def _check_is_there(self, chunk: Commit) -> None:
+    def _check_is_there(self, data: str, size: int) -> None:
         """The rest of a save is wasted on a snapshot that has lost a committed file."""
-        data, index = (
-            f"{self.root}/{folder}/{chunk.name}" for folder in ("chunks", "tfsnap/index")
-        )
-        if (files.stamp(data) or [-1])[0] != chunk.stored_bytes:
+        index = f"{self.root}/tfsnap/index/{os.path.basename(data)}"
+        if (self.fs.stamp(data) or [-1])[0] != size:
             raise errors.damaged(data, "is missing, or is not the size that the log says")
-        if not (files.stamp(index) or [0])[0]:
+        if not (self.fs.stamp(index) or [0])[0]:
             raise errors.damaged(index, "is missing or empty")
+
+    def _remove_staging(self, folder: str) -> None:
+        """Fails if a file stays. Writers may still add others, which nobody will publish."""
+        self.fs.remove(f"{folder}/open")
+        self.fs.for_each(self.fs.remove, [(f"{folder}/{n}",) for n in self.fs.names_in(folder)])
+        self.fs.remove_folder(folder)
 
     def _append(self, commits: Sequence[Commit]) -> None:
         data = self.plan.encode_commits(b"LG", commits)
-        if not files.create(log_path(self.root, self._next_log), data):
+        if not self.fs.create(log_path(self.root, self._next_log), data):
             raise FencedError
         self._next_log += 1
 
-    def is_fenced(self) -> bool:
-        """Whether the snapshot has a later coordinator, or has been deleted."""
+    def check_fence(self, *, surely: bool = False) -> None:
+        """Raises FencedError, or the error that keeps it from telling.
+
+        Only with `surely`, which lists the log, can no cached lookup mislead it.
+        """
+        fs, path = self.fs, log_path(self.root, self._next_log)
+        if fs.read(f"{self.root}/tfsnap/plan") != self._plan_file:
+            raise FencedError
+        if (fs.is_listed(path) if surely else fs.has_file(path)) and not self._is_own(path):
+            raise FencedError
+
+    def is_surely_fenced(self) -> bool:
         try:
-            ours = read_plan(self.root) == self.plan
-            path = log_path(self.root, self._next_log)
-            later = self.plan.read_commits(path, b"LG") if ours else None
-        except (OSError, tf.errors.OpError):
-            return False
-        return not ours or bool(later and later[0].part == CLAIM)
+            with contextlib.suppress(*_IO_ERRORS):
+                self.check_fence(surely=True)
+        except FencedError:
+            return True
+        return False
+
+    def _is_own(self, path: str) -> bool:
+        """Whether a log file is the last, and from an append of ours that has reported an error."""
+        try:
+            found = self.plan.decode_commits(self.fs.read_expected(path) or b"", b"LG", path)
+        except tf.errors.DataLossError:
+            found = None
+        is_ours = found is None or (bool(found) and found[0].part != CLAIM)
+        return is_ours and not self.fs.is_listed(log_path(self.root, self._next_log + 1))
+
+    def _publish(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Moves files from staging, and makes that durable."""
+        self.fs.for_each(
+            self.fs.move, [(f"{self.staging}/{name}", f"{self.root}/{to}") for name, to in moves]
+        )
+        for folder in sorted({os.path.dirname(f"{self.root}/{to}") for _, to in moves}):
+            self.fs.sync(folder)
 
     def commit(self, staged: Sequence[tuple[str, Commit]]) -> None:
         """Publishes chunks, by their names in staging, and then logs them."""
@@ -155,46 +222,68 @@ class Committer:
             if commit.elements:
                 moves.append((f"{name}.index", f"tfsnap/index/{commit.name}"))
                 moves.append((f"{name}.data", f"chunks/{commit.name}"))
-        files.map_io(
-            lambda move: files.move(f"{self.staging}/{move[0]}", f"{self.root}/{move[1]}"),
-            moves,
-            local=files.is_local(self.root),
-        )
-        for folder in ("chunks", "tfsnap/index") if moves else ():
-            files.sync(f"{self.root}/{folder}")
+        self.check_fence()
+        self._publish(moves)
         commits = [commit for _, commit in staged]
         self._append(commits)
         self.commits += commits
 
-    def discard(self, name: str) -> None:
-        for suffix in (".data", ".index"):
-            files.remove(f"{self.staging}/{name}{suffix}")
+    def discard(self, names: Sequence[str]) -> None:
+        """Only to make room, since the staging folder goes in the end."""
+        paths = [(f"{self.staging}/{n}{suffix}",) for n in names for suffix in (".data", ".index")]
+        with contextlib.suppress(*_IO_ERRORS):
+            self.fs.for_each(self.fs.remove, paths)
 
     def stop_writers(self) -> None:
-        with contextlib.suppress(OSError, tf.errors.OpError):
-            files.remove(f"{self.staging}/open")
+        with contextlib.suppress(*_IO_ERRORS):
+            self.fs.remove(f"{self.staging}/open")
+
+    def _unlogged(self) -> list[tuple[str]]:
+        """The chunks that a coordinator has published and not lived to log.
+
+        They can be removed only once the log is whole. Until then a successor may commit a chunk
+        of the same name.
+        """
+        logged = {commit.name for commit in self.commits if commit.elements}
+        return [
+            (f"{self.root}/{folder}/{name}",)
+            for folder in ("chunks", "tfsnap/index")
+            for name in self.fs.names_in(f"{self.root}/{folder}")
+            if name.startswith("chunk_") and name not in logged
+        ]
 
     def finish(self) -> None:
-        root = self.root
+        fs, unlogged = self.fs, self._unlogged()
         chunks = sorted(commit for commit in self.commits if commit.elements)
-        files.replace(f"{root}/tfsnap/manifest", self.plan.encode_commits(b"MF", chunks))
-        # The pipeline may embed its source data, which must not travel with the snapshot.
-        files.remove(f"{root}/tfsnap/pipeline")
-        files.remove_folder(f"{root}/tfsnap/staging")
-        files.sync(f"{root}/tfsnap")
-        files.write(f"{root}/DONE", b"")
-        files.sync(root)
-        with contextlib.suppress(OSError, tf.errors.OpError):  # The snapshot is whole anyway.
-            self.lease.release(remove=True)
+        fs.write(f"{self.staging}/manifest", self.plan.encode_commits(b"MF", chunks))
+        fs.write(f"{self.staging}/DONE", b"")
+        self.check_fence(surely=True)
+        fs.for_each(fs.remove, unlogged)
+        if unlogged:  # Stock's reader takes every file there for a chunk.
+            fs.sync(f"{self.root}/chunks")
+        self._publish([("manifest", "tfsnap/manifest")])
+        self._publish([("DONE", "DONE")])
+        self.lease.release(remove=False)
+        remove_leftovers(self.root, fs)
 
     def close(self, error: tf.errors.OpError | None) -> None:
-        """Lets go of an unfinished snapshot, and tells its readers of `error`."""
-        fenced = self.is_fenced()
-        # First, since on a full disk this makes room for the error.
-        files.remove_folder(self.staging if fenced else f"{self.root}/tfsnap/staging")
-        with contextlib.suppress(OSError, tf.errors.OpError):
-            try:
-                if error is not None and not fenced:
-                    files.replace(f"{self.root}/ERROR", encode_error(error))
-            finally:
-                self.lease.release(remove=not fenced)
+        """Lets go of an unfinished snapshot, and tells its readers of `error`.
+
+        Unless it is sure that it has no successor, it touches only its own staging folder.
+        """
+        fs, is_ours = self.fs, False
+        with contextlib.suppress(FencedError, *_IO_ERRORS):
+            # First, since on a full disk this makes room for the error.
+            self._remove_staging(self.staging)
+            self.check_fence(surely=True)
+            is_ours = True
+            if error is not None:
+                fs.make_folder(self.staging)
+                fs.write(f"{self.staging}/ERROR", encode_error(error))
+                is_ours = False
+                self.check_fence(surely=True)
+                is_ours = True
+                self._publish([("ERROR", "ERROR")])
+        with contextlib.suppress(*_IO_ERRORS):
+            self.lease.release(remove=is_ours)
+            fs.remove_folder(self.staging)

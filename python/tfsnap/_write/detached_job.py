@@ -1,5 +1,6 @@
 """A save that another process coordinates, so that it outlives its caller."""
 
+import contextlib
 import subprocess
 import sys
 import tempfile
@@ -8,8 +9,9 @@ import tensorflow as tf
 
 from tfsnap._base import errors
 from tfsnap._format.plan import Plan
-from tfsnap._format.snapshot import read_error
-from tfsnap._write.committer import Committer, cancelled_error, is_finished
+from tfsnap._format.snapshot import is_finished, read_error
+from tfsnap._write.caller import cancelled_error
+from tfsnap._write.committer import Committer, SaveIsRunningError
 from tfsnap._write.job import FinishedJob
 
 
@@ -18,6 +20,7 @@ class DetachedJob(FinishedJob):
 
     def __init__(self, root: str, plan: Plan, address: str | None):
         super().__init__(root, plan)
+        self._is_cancelled = False
         command = [sys.executable, "-m", "tfsnap", "resume", "--noprogress"]
         command += [f"--dispatcher={address}"] if address else []
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
@@ -37,17 +40,21 @@ class DetachedJob(FinishedJob):
         return True
 
     def _stop(self) -> None:
+        self._is_cancelled |= not self.done()
         self._process.terminate()
 
     def cancel(self) -> None:
         super().cancel()
         # A process that is stopped while it starts has told the readers nothing.
         if self.done() and not is_finished(self._root) and not read_error(self._root):
-            Committer(self._root, self._plan, {}, new=False).close(cancelled_error(self._root))
+            with contextlib.suppress(SaveIsRunningError):  # It had only joined that.
+                Committer(self._root, self._plan, {}, new=False).close(cancelled_error(self._root))
 
     def _error(self) -> tf.errors.OpError | None:
         if is_finished(self._root):
             return None
+        if self._is_cancelled:
+            return cancelled_error(self._root)
         self._output.seek(0)
         return read_error(self._root) or errors.make(
             tf.errors.AbortedError,

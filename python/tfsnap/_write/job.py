@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfsnap._base import arguments, errors
 from tfsnap._base.progress_bar import ProgressBar
-from tfsnap._format.commit_log import read_log
+from tfsnap._format.commit_log import LogReader
 from tfsnap._format.committed_parts import CommittedParts, Progress
 from tfsnap._format.plan import Plan
 
@@ -61,7 +61,10 @@ class SaveJob(abc.ABC):
         return self._join(0)
 
     def cancel(self) -> None:
-        """Stops the save, and returns once it has stopped. `resume=True` can go on with it."""
+        """Stops the save, and returns once it has stopped. `resume=True` can go on with it.
+
+        A job that has joined the save of another process only leaves it.
+        """
         self._stop()
         self._join(30)
 
@@ -84,13 +87,12 @@ class FinishedJob(SaveJob):
 
     def __init__(self, root: str, plan: Plan):
         super().__init__(root)
-        self._plan, self._committed, self._next_log = plan, CommittedParts(plan), 0
+        self._plan, self._committed, self._log = plan, CommittedParts(plan), LogReader(root, plan)
         self._lock = threading.Lock()
 
     def progress(self) -> Progress:
         with self._lock:
-            commits, self._next_log = read_log(self._root, self._plan, self._next_log)
-            for commit in commits:
+            for commit in self._log.read_on():
                 self._committed.add(commit)
             return self._committed.progress()
 

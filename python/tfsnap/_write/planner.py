@@ -17,7 +17,7 @@ from tfsnap._format.plan import Choices, Plan
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.caches import drop_caches
 from tfsnap._graph.csv_files import split_csv_by_file
-from tfsnap._graph.fingerprint import fingerprint
+from tfsnap._graph.fingerprint import Fingerprint, StepHashes, fingerprint
 from tfsnap._graph.fresh_copy import detach_from_original
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.hidden_state import hidden_state
@@ -53,6 +53,9 @@ _REMEDIES = {
 class DifferentPipelineError(Exception):
     """The dataset is not the one that the earlier plan was made for."""
 
+    def __init__(self, steps: list[StepHashes]):
+        self.steps = steps
+
 
 class UnsafePlanError(Exception):
     """The earlier plan has a cut that can lose or repeat rows."""
@@ -62,6 +65,7 @@ class PlannedSave(NamedTuple):
     pipeline: WritePipeline
     choices: Choices
     fingerprint: str
+    steps: list[StepHashes]
     elements: int | None
 
 
@@ -282,7 +286,7 @@ def _prepare(graph: Graph, choices: Choices, open_interleaves: set[str]) -> Writ
 class _Pinned(NamedTuple):
     graph: Graph
     open_interleaves: set[str]
-    fingerprint: str
+    fingerprint: Fingerprint
 
 
 def _pinned(dataset: tf.data.Dataset, seed: int, cycle_length: int, *, nested: bool) -> _Pinned:
@@ -307,11 +311,11 @@ def _pinned(dataset: tf.data.Dataset, seed: int, cycle_length: int, *, nested: b
 def _as_planned(dataset: tf.data.Dataset, earlier: Plan) -> _Pinned:
     choices = earlier.choices
     whole = _pinned(dataset, choices.seed, choices.cycle_length, nested=True)
-    if whole.fingerprint == earlier.fingerprint:
+    if whole.fingerprint.whole == earlier.fingerprint:
         return whole
     outer = _pinned(dataset, choices.seed, choices.cycle_length, nested=False)
-    if outer.fingerprint != earlier.fingerprint:
-        raise DifferentPipelineError
+    if outer.fingerprint.whole != earlier.fingerprint:
+        raise DifferentPipelineError(whole.fingerprint.steps)
     if choices.cut and yields_remembering_datasets(
         whole.graph, _chain(whole.graph, choices.cut)[-1]
     ):
@@ -339,4 +343,4 @@ def plan(dataset: tf.data.Dataset, workers: int, earlier: Plan | None) -> Planne
         pipeline = _prepare(graph, choices, open_interleaves)
     if any(node.op in op_kinds.MAY_MISCOUNT for node in graph.upstream()):
         elements = -1
-    return PlannedSave(pipeline, choices, hashed, elements if elements >= 0 else None)
+    return PlannedSave(pipeline, choices, *hashed, elements if elements >= 0 else None)

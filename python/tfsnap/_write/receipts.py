@@ -1,36 +1,40 @@
 """What writers report about the parts that they work on."""
 
-import enum
 import struct
 from typing import NamedTuple
 
 from tfsnap._format.plan import COMMIT, Commit
 
-_RECEIPT = struct.Struct("<QQIIqQ")
+_HEAD = struct.Struct("<QQIIqQIIq")  # It ends with the first three fields of the commit.
+_COMMIT_AT = _HEAD.size - 16
 
-
-class ReceiptKind(enum.IntEnum):
-    ALIVE = 0
-    STAGED = 1
-    FAILED = 2
-    REPLAY_DIFFERS = 3
+# The kinds of receipt.
+ALIVE = 0
+STAGED = 1
+FAILED = 2  # The pipeline has raised an error.
+REPLAY_DIFFERS = 3
+HOST_FAILED = 4  # The writer has, as it does if it cannot write.
+SEES_NO_STAGING = 5  # It is about no part.
 
 
 class Receipt(NamedTuple):
     """As kernels/write/receipts.h writes it."""
 
     job_id: int
-    writer: int
+    writer: int  # Stands for its process.
     kind: int
     error_code: int
     first: int
     hash_before: int
-    commit: Commit
-    text: str
+    part: int
+    progress: int = 0  # It grows while the attempt gets on.
+    commit: Commit | None = None
+    text: str = ""  # A staged file's name, an error, or the name of the process.
 
     @classmethod
     def parse(cls, data: bytes) -> "Receipt":
-        job_id, writer, kind, error_code, first, hash_before = _RECEIPT.unpack_from(data)
-        commit = Commit(*COMMIT.unpack_from(data, _RECEIPT.size))
-        text = data[_RECEIPT.size + COMMIT.size :].decode(errors="backslashreplace")
-        return cls(job_id, writer, kind, error_code, first, hash_before, commit, text)
+        *head, _, progress = _HEAD.unpack_from(data)
+        text = data[_COMMIT_AT + COMMIT.size :].decode(errors="backslashreplace")
+        if head[2] != STAGED:
+            return cls._make((*head, progress, None, text))
+        return cls._make((*head, 0, Commit._make(COMMIT.unpack_from(data, _COMMIT_AT)), text))

@@ -1,5 +1,6 @@
 """`tfsnap.distributed_save`, and resuming from a stored pipeline."""
 
+import functools
 import os
 import secrets
 import zlib
@@ -9,18 +10,19 @@ from typing import Any
 import tensorflow as tf
 from absl import logging
 
-from tfsnap._base import errors, specs, tf_private
+from tfsnap._base import errors, forks, specs, tf_private
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._format.plan import Plan, compression_name, read_plan
-from tfsnap._format.snapshot import stock_files
+from tfsnap._format.snapshot import is_finished, stock_files
 from tfsnap._fs import files, schemes
-from tfsnap._write import planner, service, source_files
-from tfsnap._write.committer import Committer, check_unused, is_finished
-from tfsnap._write.coordinator import Coordinator
+from tfsnap._write import differences, planner, service, source_files
+from tfsnap._write.caller import Caller
+from tfsnap._write.committer import Committer, SaveIsRunningError, check_unused, remove_leftovers
 from tfsnap._write.detached_job import DetachedJob
 from tfsnap._write.job import FinishedJob, SaveJob
-from tfsnap._write.pipeline import WritePipeline, read_stored_pipeline
-from tfsnap._write.thread_job import ThreadJob
+from tfsnap._write.kernel_writers import KernelWriters
+from tfsnap._write.pipeline import read_stored_pipeline
+from tfsnap._write.thread_job import ThreadJob, running_job
 
 _STORED_PIPELINE_BYTES = 16 << 20
 
@@ -50,7 +52,7 @@ def distributed_save(
         path: A new or empty folder, which all workers see under the same name.
         data_service_address: A dispatcher's `host:port`, or None to use this process's threads.
         compression: "AUTO", which is snappy, or None, "snappy", "gzip" or "zlib".
-        resume: Whether to go on with an earlier save to `path`, if there is one.
+        resume: Whether to go on with an earlier save to `path`, or to join one that is running.
         detach: Whether to coordinate from a process of its own, which outlives this one.
 
     Returns:
@@ -71,8 +73,16 @@ def distributed_save(
 
     def start(dataset: tf.data.Dataset, path: Any) -> SaveJob:
         root = files.as_path(path)
+        forks.check_can_run("distributed_save")
+        begin = functools.partial(_start, dataset, root, address, codec, spec, resume, detach)
         try:
-            return _start(dataset, root, address, codec, spec, resume, detach)
+            try:
+                return begin()
+            except tf.errors.AlreadyExistsError:
+                # Of several callers that have found no plan, one has written its own.
+                if not resume or read_plan(root) is None:
+                    raise
+            return begin()
         except OSError as error:
             raise errors.from_os(error, f"Cannot save to {root}.") from error
 
@@ -127,10 +137,10 @@ def _start(
             f"{root} was begun by an earlier tfsnap, which could lose rows of the shuffled "
             "datasets in this pipeline's elements. Delete the snapshot, and save it anew.",
         ) from None
-    except planner.DifferentPipelineError:
+    except planner.DifferentPipelineError as error:
         assert plan
         if plan.tensorflow == tf.__version__:
-            raise _refuse(root, "it was begun with another pipeline, or other data") from None
+            raise _refuse(root, differences.describe(root, error.steps)) from None
         if not finished:
             raise _refuse(root, f"it was begun under TensorFlow {plan.tensorflow}") from None
         logging.warning("%s is from another TensorFlow, so its pipeline is not compared.", root)
@@ -142,7 +152,10 @@ def _start(
     if plan and finished:
         if changed := source_files.changes(root, planned.pipeline.folder)[1]:
             logging.warning("%s is finished, but its source %r has changed.", root, changed[0])
+        remove_leftovers(root)
         return FinishedJob(root, plan)
+    if plan and not detach and (job := running_job(root, plan)):
+        return job
 
     pipeline = planned.pipeline
     if os.path.realpath(root) in map(os.path.realpath, source_files.snapshots_read(pipeline)):
@@ -155,7 +168,10 @@ def _start(
         address = None
     if address or detach:
         pipeline.check_size(spilling=not detach)
-    contents = {"tfsnap/sources": source_files.encode(source_files.stamp(pipeline))}
+    contents = {
+        "tfsnap/sources": source_files.encode(source_files.stamp(pipeline)),
+        differences.FILE: differences.encode(planned.steps),
+    }
     if detach or (not why_local and pipeline.size() <= _STORED_PIPELINE_BYTES):
         contents["tfsnap/pipeline"] = pipeline.encode()
 
@@ -171,17 +187,19 @@ def _start(
         specs.namedtuple_homes(dataset.element_spec),
         tf.__version__,
     )
-    committer = Committer(root, plan, contents | for_stock, new=new)
-    if detach:
-        committer.close(None)
-        return DetachedJob(root, plan, address)
-    return _run(committer, pipeline, address, dataset)
-
-
-def _run(
-    committer: Committer, pipeline: WritePipeline, address: str | None, keep: object
-) -> SaveJob:
-    return ThreadJob(committer.root, Coordinator(committer, pipeline, address), address, keep)
+    if not detach:
+        writers = KernelWriters(pipeline, address, dataset)
+        return ThreadJob(
+            Caller(root, plan, contents | for_stock, writers, new=new, joins=resume), plan
+        )
+    try:
+        Committer(root, plan, contents | for_stock, new=new).close(None)
+    except SaveIsRunningError:
+        if not resume:
+            raise
+        if not files.has_file(f"{root}/tfsnap/pipeline"):  # The detached process may take over.
+            files.replace(f"{root}/tfsnap/pipeline", contents["tfsnap/pipeline"])
+    return DetachedJob(root, plan, address)
 
 
 def resume_stored(root: str, address: str | None, announce: Callable[[], None]) -> SaveJob:
@@ -190,12 +208,15 @@ def resume_stored(root: str, address: str | None, announce: Callable[[], None]) 
     if plan is None:
         raise errors.make(tf.errors.NotFoundError, f"No tfsnap save has begun at {root}.")
     if is_finished(root):
+        remove_leftovers(root)
         return FinishedJob(root, plan)
     plan.check_understood(root)
     if files.exists(f"{root}/tfsnap/pipeline"):
         announce()
     schemes.provide("s3")
     pipeline = read_stored_pipeline(root)
+    if pipeline is None and is_finished(root):  # Just now, by another process.
+        return FinishedJob(root, plan)
     if pipeline is None:
         raise errors.make(
             tf.errors.FailedPreconditionError,
@@ -206,4 +227,5 @@ def resume_stored(root: str, address: str | None, announce: Callable[[], None]) 
         os.chdir(pipeline.folder)
     if address:
         service.count_workers(address, service.REACH_S)
-    return _run(Committer(root, plan, {}, new=False), pipeline, address, None)
+    writers = KernelWriters(pipeline, address, None)
+    return ThreadJob(Caller(root, plan, {}, writers, new=False, joins=True), plan)

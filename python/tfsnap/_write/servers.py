@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsnap._base import tf_private
 from tfsnap._fs import schemes
 from tfsnap._native import library  # noqa: F401  The servers need the ops.
 
@@ -28,8 +29,11 @@ def dispatcher(port: int) -> Any:
     schemes.provide("s3")
     # It needs no journal: a save submits its open parts again after a restart.
     return _service.DispatchServer(
-        _service.DispatcherConfig(
+        tf_private.DispatcherConfig(
             port=port,
+            protocol="grpc",
+            # Or a worker would keep the threads and the memory of each job that was stopped.
+            gc_dynamic_sharding_jobs=True,
             job_gc_check_interval_ms=1000,
             job_gc_timeout_ms=2000,
             worker_timeout_ms=30_000,

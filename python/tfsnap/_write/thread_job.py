@@ -1,69 +1,75 @@
-"""Saves that this process coordinates, and what becomes of them when it exits."""
+"""Saves that this process takes part in, and what becomes of them when it exits."""
 
 import atexit
 import os
-import sys
 import threading
 
 import tensorflow as tf
 from absl import logging
 
 from tfsnap._base import errors
+from tfsnap._base.exit_status import ends_normally
 from tfsnap._format.committed_parts import Progress
-from tfsnap._write.coordinator import Coordinator
+from tfsnap._format.plan import Plan
+from tfsnap._write.caller import Caller
 from tfsnap._write.job import SaveJob
 
 _running: set["ThreadJob"] = set()
 
 
 class ThreadJob(SaveJob):
-    """A save whose coordinator is a thread of this process."""
+    """A save that a thread of this process coordinates, or has joined."""
 
-    def __init__(self, root: str, coordinator: Coordinator, address: str | None, keep: object):
-        super().__init__(root)
-        self.address = address
-        self._coordinator: Coordinator | None = coordinator
-        self._progress = coordinator.progress
+    def __init__(self, caller: Caller, plan: Plan):
+        super().__init__(caller.root)
+        self._address, self._identity = caller.writers.address, plan.identity
+        self._caller: Caller | None = caller
+        self._progress = caller.progress
         self._failure: tf.errors.OpError | None = errors.make(
-            tf.errors.InternalError, f"The coordinator of {root} has crashed."
+            tf.errors.InternalError, f"The coordinator of {caller.root} has crashed."
         )
         self._ended = threading.Event()
-        _running.add(self)
-        # `keep` is the user's dataset: its Python callbacks live only as long as it does.
         self._thread = threading.Thread(
-            target=self._run, args=(coordinator, keep), name="tfsnap-save", daemon=True
+            target=self._run, args=(caller,), name="tfsnap-save", daemon=True
         )
+        _running.add(self)
         self._thread.start()
 
-    def _run(self, coordinator: Coordinator, keep: object) -> None:
+    def _run(self, caller: Caller) -> None:
         try:
-            self._failure = coordinator.run()
+            self._failure = caller.run()
             if self._failure and self._failure.error_code != tf.errors.CANCELLED:
                 logging.error("The save to %s has failed: %s", self._root, self._failure.message)
         finally:
-            self._progress, self._coordinator = coordinator.progress, None
+            self._progress, self._caller = caller.progress, None
             self._ended.set()
-            coordinator.join_writer_jobs()
+            caller.writers.join()  # A thread that is still in TensorFlow can abort an exit.
             _running.discard(self)
 
     def progress(self) -> Progress:
-        coordinator = self._coordinator
-        return coordinator.progress if coordinator else self._progress
+        caller = self._caller
+        return caller.progress if caller else self._progress
 
     def _join(self, timeout: float) -> bool:
         return self._ended.wait(timeout)
 
-    def _stop(self) -> None:
-        if coordinator := self._coordinator:
-            coordinator.cancel()
+    def _stop(self, *, by_exit: bool = False) -> None:
+        if caller := self._caller:
+            caller.cancel(by_exit=by_exit)
 
     def _error(self) -> tf.errors.OpError | None:
         return self._failure
 
 
+def running_job(root: str, plan: Plan) -> ThreadJob | None:
+    """This process's job for a snapshot, if it has one that has not ended."""
+    jobs = (job for job in list(_running) if (job._root, job._identity) == (root, plan.identity))
+    return next((job for job in jobs if not job.done()), None)
+
+
 def finish_or_cancel_saves(*, finish: bool, address: str | None = None) -> None:
     """Waits for the running saves, or those on one dispatcher, or else cancels them."""
-    jobs = [job for job in list(_running) if address in (None, job.address)]
+    jobs = [job for job in list(_running) if address in (None, job._address)]
     try:
         for job in jobs if finish else ():
             if not job._join(0.1):
@@ -72,13 +78,10 @@ def finish_or_cancel_saves(*, finish: bool, address: str | None = None) -> None:
                 pass
     finally:
         for job in jobs:
+            job._stop(by_exit=True)
+        for job in jobs:
             job.cancel()
             job._thread.join(10)
-
-
-def ends_normally() -> bool:
-    """Whether the interpreter is exiting without an uncaught exception."""
-    return hasattr(sys, "ps1") or not hasattr(sys, "last_value")
 
 
 atexit.register(lambda: finish_or_cancel_saves(finish=ends_normally()))

@@ -1,6 +1,6 @@
 // The base of the datasets that take their elements from one other dataset.
-#ifndef TFSNAP_KERNELS_READ_TF_UNARY_DATASET_H_
-#define TFSNAP_KERNELS_READ_TF_UNARY_DATASET_H_
+#ifndef TFSNAP_KERNELS_COMMON_UNARY_DATASET_H_
+#define TFSNAP_KERNELS_COMMON_UNARY_DATASET_H_
 
 #include <memory>
 #include <optional>
@@ -76,4 +76,4 @@ class UnaryIterator
 
 }  // namespace tfsnap
 
-#endif  // TFSNAP_KERNELS_READ_TF_UNARY_DATASET_H_
+#endif  // TFSNAP_KERNELS_COMMON_UNARY_DATASET_H_

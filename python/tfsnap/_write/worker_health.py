@@ -1,0 +1,51 @@
+"""Tells an error in the data from one that is a worker's, and when no worker is left to try."""
+
+import tensorflow as tf
+
+from tfsnap._base import timing
+from tfsnap._write import receipts
+from tfsnap._write.receipts import Receipt
+
+# Every worker would get these from the same element. Any other error may come from one host's
+# disks, memory, network or credentials.
+_OF_DATA = {
+    tf.errors.INVALID_ARGUMENT,
+    tf.errors.OUT_OF_RANGE,
+    tf.errors.DATA_LOSS,
+    tf.errors.FAILED_PRECONDITION,
+    tf.errors.ALREADY_EXISTS,
+}
+
+
+class WorkerHealth:
+    def __init__(self) -> None:
+        self.names: dict[int, str] = {}
+        self.heard: dict[int, float] = {}
+        self.failing: dict[int, float] = {}  # Since when, if that was after the last commit.
+        self._missed_file: dict[int, int] = {}  # By part, the last worker that missed a file.
+
+    def name(self, writer: int | None) -> str:
+        return f"the worker on {self.names[writer]}" if writer in self.names else "a worker"
+
+    def count(self, now: float) -> int:
+        """The workers that were heard lately."""
+        self.heard = {w: t for w, t in self.heard.items() if now - t < timing.WRITERS_SILENT}
+        return len(self.heard)
+
+    def is_of_data(self, failure: Receipt) -> bool:
+        if failure.kind != receipts.FAILED:
+            return False
+        if failure.error_code != tf.errors.NOT_FOUND:
+            return failure.error_code in _OF_DATA
+        # One host may have lost a mount. If two miss the file, it is not there.
+        return self._missed_file.setdefault(failure.part, failure.writer) != failure.writer
+
+    def fails_for_good(self, failure: Receipt, now: float) -> bool:
+        """Notes a failure. Returns whether the worker has had enough tries, with no commit."""
+        is_blind = failure.kind == receipts.SEES_NO_STAGING
+        patience = timing.STALE_LOOKUP if is_blind else timing.ALL_WORKERS_FAIL
+        return now - self.failing.setdefault(failure.writer, now) >= patience
+
+    def committed(self, part: int) -> None:
+        self.failing.clear()
+        self._missed_file.pop(part, None)
