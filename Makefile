@@ -25,7 +25,7 @@ run: library
 test: library .venv/tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
-bench: library .venv/peers
+bench: library .venv/peers .venv-litdata/ready
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 bench-peers: library .venv/peers .venv-litdata/ready
@@ -64,13 +64,13 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 	touch $@
 
 .venv/peers: .venv/tools
-	$(PIP) array-record grain matplotlib pillow
+	$(PIP) array-record grain matplotlib pillow tokenizers
 	touch $@
 
 # PyTorch and TensorFlow pin their libraries differently.
 .venv-litdata/ready:
 	$(PYTHON) -m venv .venv-litdata
-	.venv-litdata/bin/python -m pip install --quiet torch==2.13.0 litdata
+	$(call install,.venv-litdata) torch==2.13.0 litdata datasets tokenizers
 	touch $@
 
 .venv-oldest/ready:

@@ -6,7 +6,8 @@ reads it, so it holds only literals."""
 UNITS = {
     "reading": ["kernels/read", "kernels/format"],
     "stream": ["kernels/stream"],
-    "others": ["kernels/write", "kernels/common", "kernels/slices", "kernels/s3", "ops"],
+    "writing": ["kernels/write", "kernels/python"],
+    "others": ["kernels/common", "kernels/slices", "kernels/s3", "ops"],
 }
 
 # Within TensorFlow's include folder.

@@ -12,10 +12,10 @@ from unittest import mock
 
 import psutil
 import tensorflow as tf
+from absl import logging
 
 import tfsnap
 from harness import report
-from tfsnap._format.lease import read_lease
 from tfsnap._write import service
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -83,11 +83,11 @@ def coordination(folder: Path) -> None:
     span = 10  # It ends before the parts get second attempts.
     for workers in (4, 16, 48):
         with _cluster(workers) as (address, dispatcher):
-            job = tfsnap.distributed_save(stuck, path := folder / f"stuck-{workers}", address)
+            job = tfsnap.distributed_save(stuck, folder / f"stuck-{workers}", address)
             time.sleep(5)
-            with _cpu_seconds(dispatcher) as used:
+            with _cpu_seconds(dispatcher) as used, mock.patch.object(logging, "warning") as warn:
                 time.sleep(span)
-            assert read_lease(str(path))["workers"] == workers, "Some workers are not heard."
+            assert not warn.called, "Some workers are not heard."
             job.cancel()
         report(
             f"CPU time a second for each of {workers} busy workers: the dispatcher, the caller, "
@@ -105,11 +105,15 @@ def simulated(_: Path) -> None:
                 save.cluster.add_worker(threads)
             script = save.add_script(Faults(seconds=0.05))
             script.cpu_takes_time = True
-            save.run(3600)
+            loads = []
+            while not script.is_dead:
+                before = script.cpu_seconds
+                save.run(10)
+                loads.append((script.cpu_seconds - before) / 10)
             assert script.has_succeeded
             report(
-                f"The coordinator of 2,000 simulated workers with {threads} parts at a time each",
-                f"{script.cpu_seconds / script.ended_at:.2f} of a core; "
+                f"Coordinating 2,000 simulated workers of {threads} core(s), in its busiest 10 s",
+                f"{max(loads):.2f} of a core; "
                 f"{save.cluster.jobs_started - 1} writer jobs for parts that were taken for lost",
                 "under 1 core, and none",
             )

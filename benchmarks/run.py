@@ -18,6 +18,7 @@ from absl import app
 import cluster
 import object_store
 import pipelines
+import preprocessing
 import reading
 import scale
 import writing
@@ -32,6 +33,8 @@ SECTIONS = {
         reading.combine,
         writing.save,
         writing.costly,
+        preprocessing.tokenize,
+        preprocessing.plain_python,
         writing.follow,
         writing.slices,
         reading.shuffle,

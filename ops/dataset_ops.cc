@@ -124,6 +124,42 @@ REGISTER_OP("TfsnapWriteDataset")
     .Attr("compression: string")
     .Attr("reseed: bool")
     .Attr("folder: string = ''")
+    .Attr("compares_values: bool = false")
+    .Attr("max_errors: int = 0")
+    .Attr("group: int = 0")
+    .Attr("sample: int = 0")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
+    .SetDoNotOptimize()
+    .SetShapeFn(ScalarShape);
+
+// Passes over the errors that a save may leave inputs out for.
+REGISTER_OP("TfsnapSkipErrorsDataset")
+    .Input("input_dataset: variant")
+    .Output("handle: variant")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
+    .SetDoNotOptimize()
+    .SetShapeFn(ScalarShape);
+
+// What a Python function makes of the portions that `input_dataset` numbers.
+//
+//   inputs     a hash of what the function is given
+//   job        the pickled function and inputs as uint8; then the files that it
+//              reads, and the first and last portion of each
+//   token      a secret of the process that has made the dataset
+//   code_hash  of the function's code and closure
+//   seed       for Python's random generators, or 0 for any
+REGISTER_OP("TfsnapPythonDataset")
+    .Input("input_dataset: variant")
+    .Input("inputs: string")
+    .Input("job: Tlist")
+    .Output("handle: variant")
+    .Attr("Tlist: list(type) >= 1")
+    .Attr("token: string")
+    .Attr("code_hash: string")
+    .Attr("seed: int")
+    .Attr("cardinality: int")
     .Attr("output_types: list(type) >= 1")
     .Attr("output_shapes: list(shape) >= 1")
     .SetDoNotOptimize()

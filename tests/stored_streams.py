@@ -14,6 +14,7 @@ import tensorflow as tf
 
 import tfsnap
 from support import Dataset, ints
+from tfsnap._cli import inspection
 
 
 def source(seed=1):
@@ -44,6 +45,8 @@ def iterators(folder, name):
 
 def write(folder):
     tfsnap.distributed_save(source(), folder / "rows").wait()
+    with_error = tfsnap.from_sequence([1, 0], lambda n: 1 // n)
+    tfsnap.distributed_save(with_error, folder / "python", max_errors=1, metadata=["é"]).wait()
     notes = {}
     for name in pipelines(folder):
         live = iterators(folder, name)
@@ -58,6 +61,9 @@ def write(folder):
 def check(folder):
     with pytest.raises(tf.errors.FailedPreconditionError, match=r"shuffle`\) differs in its seed"):
         tfsnap.distributed_save(source(seed=2), folder / "rows", resume=True)
+    facts = inspection.inspect(str(folder / "python"))
+    assert (facts["metadata"], facts["skipped"][0]["input"]) == (["é"], "item 1")
+    assert not inspection.verify(str(folder / "python"), progress=False)
     for name, notes in json.loads((folder / "notes.json").read_text()).items():
         restored, other = iterators(folder, name), iterators(folder, name)["resumable"]
         tf.train.Checkpoint(**restored).read(str(folder / name)).assert_consumed()

@@ -40,3 +40,9 @@ def test_a_mixture_on_jax(example):
     # Importing TensorFlow fixes Keras's backend, so this takes a server of its own.
     with fork_server.running(KERAS_BACKEND="jax") as environment:
         assert "saw the same tokens" in example("mixture_jax.py", env=environment)
+
+
+def test_tokenising_goes_on_after_a_kill(processes):
+    output = processes.finish(processes.start(ROOT / "examples/tokenize_jsonl.py"))
+    total, first, second, last = re.findall(r"([\d,]+) documents", output)
+    assert first == "0" != second and last == total and "1 bad line" in output

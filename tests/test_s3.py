@@ -3,6 +3,8 @@
 import os
 import time
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
@@ -213,3 +215,14 @@ def test_an_exit_from_a_signal_handler_passes_through_a_call(server, path, proce
         """
     monkeypatch.setattr(server, "delay", 0.05)
     processes.finish(processes.script(code, path, env=os.environ | server.environment), status=5)
+
+
+def test_records_are_read_from_s3(server, path, tmp_path):
+    pq.write_table(pa.table({"n": [*range(300, 900)]}), tmp_path / "b")
+    files.write(f"{files.as_path(path)}/b.parquet", (tmp_path / "b").read_bytes())
+    files.write(f"{path}/a.JSONL", "".join(f'{{"n": {n}}}\n' for n in range(300)).encode())
+    dataset = tfsnap.from_files([f"{path}/*.jsonl", f"{path}/b.parquet"], lambda row: row["n"])
+    assert ints(dataset) == [*range(900)]
+    for count in (3, 2):
+        tfsnap.distributed_save(Dataset.range(count), f"{path}/s", overwrite=True).wait(120)
+    assert ints(tfsnap.load(f"{path}/s")) == [0, 1] and len(keys(server, f"{path}/s/chunks")) == 2

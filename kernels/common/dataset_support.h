@@ -62,6 +62,9 @@ class SerializableDataset : public DatasetBase {
   }
 
   const Tensor& input(int i) const { return inputs_[i]; }
+  const tensorflow::AttrValue& attr(const char* name) const {
+    return def_.attr().at(name);
+  }
   std::vector<Tensor> list_input() const {
     return {inputs_.begin() + single_inputs_, inputs_.end()};
   }

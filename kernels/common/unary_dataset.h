@@ -2,6 +2,7 @@
 #ifndef TFSNAP_KERNELS_COMMON_UNARY_DATASET_H_
 #define TFSNAP_KERNELS_COMMON_UNARY_DATASET_H_
 
+#include <atomic>
 #include <memory>
 #include <optional>
 
@@ -25,6 +26,8 @@ class UnaryDataset : public SerializableDataset {
   }
 
   const DatasetBase& upstream() const { return *input_; }
+  // How many earlier iterators have called this.
+  int64_t CountIterator() const { return iterators_++; }
   absl::Status InputDatasets(
       std::vector<const DatasetBase*>* all) const override {
     all->push_back(input_);
@@ -47,6 +50,7 @@ class UnaryDataset : public SerializableDataset {
 
  private:
   DatasetBase* input_ = nullptr;
+  mutable std::atomic<int64_t> iterators_{0};
 };
 
 template <typename Self>

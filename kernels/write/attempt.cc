@@ -6,6 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "kernels/common/timing.h"
+#include "kernels/format/random.h"
 #include "tensorflow/core/platform/random.h"
 
 namespace tfsnap {
@@ -13,6 +14,7 @@ namespace {
 
 constexpr int64_t kChunkBytes = 128 << 20;
 constexpr int64_t kFirstElements = 4096;
+constexpr size_t kLongestNote = 2048;
 
 // Readers see an element only once its chunk is closed. So chunks close fast
 // until there is surely enough for a first batch. After that they stay open
@@ -43,14 +45,19 @@ void Attempt::Begin() {
   began_ = TimeOf(clock);
 }
 
-absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element) {
+absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element,
+                          std::optional<int64_t> input, bool compares_values) {
   TFSNAP_TRY(encoded_.Encode(element));
   std::lock_guard lock(mu_);
   TFSNAP_TRY(status_);
-  hash_ = encoded_.ExtendHash(hash_);
-  if (++seen_ <= task_.committed) {
-    const bool differs =
-        seen_ == task_.committed && hash_ != task_.committed_hash;
+  hash_ = input ? Hash(hash_ >> 32, *input) << 32 |
+                      uint32_t(encoded_.ExtendHash(uint32_t(hash_)))
+                : encoded_.ExtendHash(hash_);
+  if (++seen_ < task_.committed) return absl::OkStatus();
+  if (seen_ == task_.committed) {
+    const uint64_t difference =
+        std::exchange(hash_, task_.committed_hash) ^ task_.committed_hash;
+    const bool differs = difference >> (input && !compares_values ? 32 : 0);
     return differs ? ReplayDiffers() : absl::OkStatus();
   }
   if (!chunk_) {
@@ -64,6 +71,15 @@ absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element) {
   if (status_.ok() && chunk_->raw_bytes() >= kChunkBytes) status_ = Stage(0);
   if (missed_tick_.load(std::memory_order_relaxed)) StageIfOld();
   return status_;
+}
+
+void Attempt::Skipped(std::string_view input, std::string_view error) {
+  std::lock_guard lock(mu_);
+  for (const std::string_view text : {input, error}) {
+    const size_t end = text.find_first_of(std::string_view("\n\0", 2));
+    skipped_.push_back('\0');
+    skipped_ += text.substr(0, std::min(end, kLongestNote));
+  }
 }
 
 absl::Status Attempt::Finish(bool source_ended) {
@@ -104,7 +120,7 @@ void Attempt::SendAlive(std::string_view process) {
   std::lock_guard lock(position_mu_);
   if (thread_clock_) used_ = std::max(used_, TimeOf(*thread_clock_) - began_);
   Receipt receipt = NewReceipt(Receipt::kAlive);
-  receipt.commit.elements = seen_ + used_ / kSomeWork;
+  receipt.commit.elements = seen_ + other_work_ + used_ / kSomeWork;
   receipt.text = process;
   if (receipt.commit.elements != progress_) progressed_ = timing::Now();
   progress_ = receipt.commit.elements;
@@ -136,6 +152,7 @@ absl::Status Attempt::Stage(uint32_t flags) {
     receipt.text = chunk_name_;
     staging_->staged_elements += receipt.commit.elements;
   }
+  receipt.text += skipped_;
   std::lock_guard lock(position_mu_);
   first_ = seen_;
   hash_before_ = hash_;

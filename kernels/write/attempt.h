@@ -36,8 +36,17 @@ class Attempt {
 
   // Called by the thread that is to call Add.
   void Begin();
-  // The elements that are already committed are only compared.
-  absl::Status Add(const std::vector<tensorflow::Tensor>& element);
+  // The elements that are already committed are only compared, by a hash.
+  //
+  // A Python function may give other values each time. So for its elements,
+  // half of the hash is of the `input` that each comes from, and unless
+  // `compares_values` is set, a replay need agree only in that half.
+  absl::Status Add(const std::vector<tensorflow::Tensor>& element,
+                   std::optional<int64_t> input, bool compares_values);
+  // Each later chunk's receipt says that this input was left out.
+  void Skipped(std::string_view input, std::string_view error);
+  // Counts as progress.
+  void NoteWork() { ++other_work_; }
   absl::Status Finish(bool source_ended);
   // Reports the error that ended the attempt.
   void Fail(const absl::Status& error, bool of_host);
@@ -60,11 +69,11 @@ class Attempt {
 
   std::mutex mu_;  // Guards the open chunk.
   absl::Status status_;
-  std::atomic<int64_t> seen_{0};
+  std::atomic<int64_t> seen_{0}, other_work_{0};
   std::atomic<bool> missed_tick_{false};
   uint64_t hash_ = 0;
   std::optional<ChunkWriter> chunk_;
-  std::string chunk_name_;
+  std::string chunk_name_, skipped_;
   absl::Time chunk_opened_;
 
   std::mutex position_mu_;  // Apart from mu_, which is held during slow writes.

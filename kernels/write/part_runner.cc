@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "kernels/format/random.h"
 #include "kernels/write/callback_dataset.h"
 #include "tensorflow/core/platform/host_info.h"
@@ -27,10 +29,20 @@ void Reseed(int64_t part, tensorflow::GraphDef* graph) {
 PartRunner::PartRunner(const Pipeline* pipeline,
                        const IteratorContext::Params& params)
     : pipeline_(pipeline), params_(params) {
+  params_.resource_mgr = &resources_;
+  notes_->is_cut = !pipeline->source.empty();
+  notes_->max_errors = pipeline->max_errors;
   // Parts are the parallelism, so a part's ops stay on the part's thread.
   if (!pipeline->source.empty()) {
     params_.runner = [](std::function<void()> run) { run(); };
   }
+}
+
+void PartRunner::TookFile(const Tensor& name) {
+  const std::string_view text = name.scalar<tstring>()();
+  notes_->Took(std::make_shared<std::string>(absl::StrCat(
+                   "\"", absl::Utf8SafeCEscape(text.substr(0, 1024)), "\"")),
+               -1);
 }
 
 absl::StatusOr<Feeds> PartRunner::FeedsWatchingFiles(GraphInstance* instance) {
@@ -43,8 +55,7 @@ absl::StatusOr<Feeds> PartRunner::FeedsWatchingFiles(GraphInstance* instance) {
     TFSNAP_ASSIGN(std::shared_ptr<IteratorBase> names, Iterate(files, ctx));
     return [this, names](auto* ctx, std::vector<Tensor>* name, bool* end) {
       TFSNAP_TRY(names->GetNext(ctx, name, end));
-      std::lock_guard lock(file_mu_);
-      if (!*end) last_file_ = (*name)[0].scalar<tstring>()();
+      if (!*end) TookFile((*name)[0]);
       return absl::OkStatus();
     };
   };
@@ -114,13 +125,18 @@ absl::Status PartRunner::Seek(int64_t position) {
   while (position_ < position && !source_ended_ && !Cancelled()) {
     int skipped = 1;
     element.clear();
-    TFSNAP_TRY(skips_freely
-                   ? source_iterator_->Skip(
-                         source_ctx_.get(),
-                         std::min<int64_t>(position - position_, 1 << 30),
-                         &source_ended_, &skipped)
-                   : source_iterator_->GetNext(source_ctx_.get(), &element,
-                                               &source_ended_));
+    const absl::Status status =
+        skips_freely ? source_iterator_->Skip(
+                           source_ctx_.get(),
+                           std::min<int64_t>(position - position_, 1 << 30),
+                           &source_ended_, &skipped)
+                     : source_iterator_->GetNext(source_ctx_.get(), &element,
+                                                 &source_ended_);
+    // An error takes a position, and the part that has it records it.
+    if (!status.ok()) {
+      TFSNAP_TRY(skips_freely ? status : notes_->Skip(status, position_));
+      source_ended_ = false;
+    }
     position_ += skipped;
   }
   return absl::OkStatus();
@@ -131,19 +147,18 @@ absl::Status PartRunner::NextInRange(std::vector<Tensor>* element, bool* end) {
   // Cancelling ends the range, because `ignore_errors` would swallow an error.
   *end = source_ended_ || position_ >= range_end_ || Cancelled();
   if (*end) return absl::OkStatus();
-  if (indexed_) {
-    TFSNAP_TRY(indexed_->Get(tensorflow::data::AnyContext(source_ctx_.get()),
-                             position_, element));
-  } else {
-    TFSNAP_TRY(source_iterator_->GetNext(source_ctx_.get(), element, end));
-    source_ended_ = *end;
-    if (*end) return absl::OkStatus();
-  }
+  if (pipeline_->files.empty()) notes_->Took(numbered_, position_);
+  const absl::Status status =
+      indexed_ ? indexed_->Get(tensorflow::data::AnyContext(source_ctx_.get()),
+                               position_, element)
+               : source_iterator_->GetNext(source_ctx_.get(), element, end);
+  if (status.ok() && (source_ended_ = *end)) return status;
   ++position_;
   if (pipeline_->files == pipeline_->source) {
-    last_file_ = (*element)[0].scalar<tstring>()();
+    status.ok() ? TookFile((*element)[0])
+                : notes_->Took(numbered_, position_ - 1);
   }
-  return absl::OkStatus();
+  return status;
 }
 
 absl::Status PartRunner::CheckFolder() const {
@@ -160,38 +175,73 @@ absl::Status PartRunner::CheckFolder() const {
       "change folders during this save, and start any workers in that folder.");
 }
 
-absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
+absl::Status PartRunner::StartGroup() {
+  const int64_t left = part_end_ - position_, group = pipeline_->group;
+  range_end_ = position_ + (group > 0 ? std::min(group, left) : left);
+  output_iterator_.reset();
+  TFSNAP_ASSIGN(output_iterator_, Iterate(output_, output_ctx_.get()));
+  return absl::OkStatus();
+}
+
+absl::Status PartRunner::Start(const Task& task, Attempt* attempt) {
+  output_iterator_.reset();
   TFSNAP_TRY(CheckFolder());
   if (!pipeline_->source.empty()) {
-    range_end_ = task.end;
+    part_end_ = task.end;
+    notes_->Begin(nullptr);
     TFSNAP_TRY(Explain(Seek(task.begin)));
   }
   if (!output_instance_ || pipeline_->reseed || pipeline_->source.empty()) {
     TFSNAP_TRY(OpenOutput(task.part));
   }
-  TFSNAP_ASSIGN(auto iterator, Iterate(output_, output_ctx_.get()));
-  std::vector<Tensor> element;
-  for (bool end = false;; element.clear()) {
+  notes_->Begin(attempt);
+  return StartGroup();
+}
+
+absl::Status PartRunner::Next(std::vector<Tensor>* element, bool* end) {
+  for (;;) {
+    element->clear();
     const absl::Status status =
-        iterator->GetNext(output_ctx_.get(), &element, &end);
+        output_iterator_->GetNext(output_ctx_.get(), element, end);
     TFSNAP_TRY(CheckFolder());  // First, since it may be the cause of an error.
+    if (!status.ok() || *end) TFSNAP_TRY(notes_->failure());
     TFSNAP_TRY(Explain(status));
     if (Cancelled()) return absl::CancelledError("The writer has stopped.");
+    if (!*end || range_end_ == part_end_ || source_ended_) return status;
+    TFSNAP_TRY(StartGroup());
+  }
+}
+
+absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
+  const absl::Cleanup stop = [this] {
+    output_iterator_.reset();
+    notes_->Begin(nullptr);
+  };
+  TFSNAP_TRY(Start(task, attempt));
+  std::vector<Tensor> element;
+  for (bool end = false;;) {
+    TFSNAP_TRY(Next(&element, &end));
     if (end) return attempt->Finish(source_ended_);
-    TFSNAP_TRY(attempt->Add(element));
+    std::optional<int64_t> input;
+    if (pipeline_->has_helpers) input = notes_->input_number();
+    TFSNAP_TRY(attempt->Add(element, input, pipeline_->compares_values));
   }
 }
 
 absl::Status PartRunner::Explain(const absl::Status& error) {
   if (error.ok()) return error;
   std::string message(error.message());
-  std::lock_guard lock(file_mu_);
-  if (!last_file_.empty()) {
-    absl::StrAppend(&message, "\nThe input last taken was \"",
-                    absl::Utf8SafeCEscape(last_file_.substr(0, 1024)), "\".");
-  } else if (position_ > 0) {
-    absl::StrAppend(&message, "\nThe source element last taken was number ",
-                    position_ - 1, ".");
+  if (const std::string input = notes_->Input();
+      !absl::StartsWith(message, input)) {
+    absl::StrAppend(&message, "\nThe input last taken was ", input, ".");
+  }
+  if (IsInputsFault(error)) {
+    const int64_t most = pipeline_->max_errors;
+    absl::StrAppend(&message,
+                    most ? absl::StrCat("\nMore inputs than max_errors=", most,
+                                        " have raised an error. Raise that")
+                         : "\nPass max_errors",
+                    " to have such inputs left out.");
   }
   return absl::Status(error.code(), message);
 }

@@ -3,11 +3,11 @@
 #define TFSNAP_KERNELS_WRITE_PART_RUNNER_H_
 
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "kernels/common/graph_instance.h"
 #include "kernels/write/attempt.h"
+#include "kernels/write/part_notes.h"
 
 namespace tfsnap {
 
@@ -20,6 +20,12 @@ struct Pipeline {
   std::string files;    // The list of files that it reads, if any, for errors.
   std::string folder;   // The working folder that it needs, if it needs one.
   bool reseed = false;  // Whether its functions have random ops.
+  bool has_helpers = false;      // Whether they run Python after the cut.
+  bool compares_values = false;  // As for Attempt::Add.
+  int64_t max_errors = 0;
+  // If set, so many source elements make one batch, and are run by themselves.
+  // An input that is left out then shortens its own batch, and moves no other.
+  int64_t group = 0;
 };
 
 // One for each thread. It keeps the source's iterator from part to part, so a
@@ -30,6 +36,11 @@ class PartRunner {
 
   // Gives `attempt` all the part's elements, and finishes it.
   absl::Status Run(const Task& task, Attempt* attempt);
+  // The same, an element at a time. `attempt` may be null.
+  absl::Status Start(const Task& task, Attempt* attempt);
+  absl::Status Next(std::vector<Tensor>* element, bool* end);
+  PartNotes& notes() { return *notes_; }
+
   // Fails if the pipeline needs another working folder than this process has.
   absl::Status CheckFolder() const;
 
@@ -39,14 +50,18 @@ class PartRunner {
   absl::StatusOr<Feeds> FeedsWatchingFiles(GraphInstance* instance);
   absl::Status Seek(int64_t position);
   absl::Status NextInRange(std::vector<Tensor>* element, bool* end);
+  absl::Status StartGroup();
+  void TookFile(const Tensor& name);
   absl::Status Explain(const absl::Status& error);
   bool Cancelled() const { return params_.cancellation_manager->IsCancelled(); }
 
   const Pipeline* const pipeline_;
   IteratorContext::Params params_;
 
-  std::mutex file_mu_;
-  std::string last_file_;
+  tensorflow::ResourceMgr resources_{kSaveContainer};
+  PartNotes* const notes_ = PartNotes::CreateIn(&resources_);
+  const std::shared_ptr<const std::string> numbered_ =
+      std::make_shared<std::string>("source element ");
 
   std::unique_ptr<GraphInstance> source_instance_;
   std::unique_ptr<IteratorContext> source_ctx_;
@@ -55,12 +70,13 @@ class PartRunner {
       nullptr;  // The source, if it has random access.
   int64_t indexed_size_ = 0;
   std::unique_ptr<IteratorBase> source_iterator_;
-  int64_t position_ = 0, range_end_ = 0;
+  int64_t position_ = 0, range_end_ = 0, part_end_ = 0;
   bool source_ended_ = false;
 
   std::unique_ptr<GraphInstance> output_instance_;
   std::unique_ptr<IteratorContext> output_ctx_;
   Tensor output_;
+  std::unique_ptr<IteratorBase> output_iterator_;
 };
 
 }  // namespace tfsnap

@@ -14,6 +14,7 @@ namespace tfsnap {
 namespace {
 
 constexpr int kTaskFields = sizeof(Task) / sizeof(int64_t);
+constexpr absl::Duration kSampleTime = absl::Milliseconds(500);  // For a task.
 
 uint64_t ProcessId() {
   static const uint64_t id = tensorflow::random::New64();
@@ -50,16 +51,12 @@ class WriteDataset : public SerializableDataset {
   enum Input { kGraph, kStaging, kJob, kTasks, kNodes, kThreads, kCaptured };
 
   explicit WriteDataset(OpKernelContext* ctx)
-      : SerializableDataset(ctx, kCaptured) {
-    tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "reseed", &reseed_);
-    tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "folder", &folder_);
-    tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), "compression", &codec_);
-  }
+      : SerializableDataset(ctx, kCaptured) {}
 
   absl::Status Init() {
     TFSNAP_TRY(ScalarString(input(kGraph), "graph").status());
     TFSNAP_ASSIGN(staging_, ScalarString(input(kStaging), "staging"));
-    TFSNAP_ASSIGN(compression_, ParseCompression(codec_));
+    TFSNAP_ASSIGN(compression_, ParseCompression(attr("compression").s()));
     if (input(kJob).dims() != 0 || input(kTasks).dims() != 2 ||
         input(kTasks).dim_size(1) != kTaskFields ||
         input(kNodes).shape() != TensorShape({3}) ||
@@ -78,6 +75,10 @@ class WriteDataset : public SerializableDataset {
  protected:
   std::unique_ptr<IteratorBase> MakeIteratorInternal(
       const std::string& prefix) const override {
+    if (attr("sample").i() > 0) {
+      return std::make_unique<SampleIterator>(
+          SampleIterator::Params{this, prefix + "::TfsnapSample"});
+    }
     return std::make_unique<Iterator>(
         Iterator::Params{this, prefix + "::TfsnapWrite"});
   }
@@ -101,9 +102,70 @@ class WriteDataset : public SerializableDataset {
     const int64_t job_, tasks_;
   };
 
-  class Iterator : public tensorflow::data::DatasetIterator<WriteDataset> {
+  class WithoutCheckpoint
+      : public tensorflow::data::DatasetIterator<WriteDataset> {
    public:
     using DatasetIterator::DatasetIterator;
+
+   protected:
+    absl::Status SaveInternal(SerializationContext*,
+                              IteratorStateWriter*) override {
+      return absl::UnimplementedError("A save resumes from its own log.");
+    }
+    absl::Status RestoreInternal(IteratorContext*,
+                                 IteratorStateReader*) override {
+      return absl::UnimplementedError("A save resumes from its own log.");
+    }
+  };
+
+  // Writes nothing. It goes through the tasks twice, and yields the first
+  // elements of each. Before those go the count of the tasks so far, and
+  // whether the task is left unfinished after this element.
+  class SampleIterator : public WithoutCheckpoint {
+   public:
+    using WithoutCheckpoint::WithoutCheckpoint;
+
+    absl::Status Initialize(IteratorContext* ctx) override {
+      TFSNAP_ASSIGN(pipeline_, dataset()->LoadPipeline());
+      IteratorContext::Params params(ctx);
+      params.model = nullptr;
+      runner_.emplace(&pipeline_, params);
+      runner_->notes().is_sample = true;
+      return absl::OkStatus();
+    }
+
+   protected:
+    absl::Status GetNextInternal(IteratorContext*, std::vector<Tensor>* out,
+                                 bool* end) override {
+      const WriteDataset& d = *dataset();
+      for (; !(*end = done_ == 2 * d.tasks()); ++done_, taken_ = 0) {
+        if (taken_ == 0) {
+          runner_->notes().salt = int64_t{done_ >= d.tasks()} << 32;
+          TFSNAP_TRY(runner_->Start(d.task(done_ % d.tasks()), nullptr));
+        } else if (is_last_) {
+          continue;
+        }
+        TFSNAP_TRY(runner_->Next(out, end));
+        if (*end) continue;
+        if (taken_++ == 0) until_ = timing::Now() + kSampleTime;
+        is_last_ = taken_ == d.attr("sample").i() || timing::Now() > until_;
+        out->insert(out->begin(), {Tensor(done_), Tensor(is_last_)});
+        break;
+      }
+      return absl::OkStatus();
+    }
+
+   private:
+    Pipeline pipeline_;
+    std::optional<PartRunner> runner_;
+    int64_t done_ = 0, taken_ = 0;
+    bool is_last_ = false;
+    absl::Time until_;
+  };
+
+  class Iterator : public WithoutCheckpoint {
+   public:
+    using WithoutCheckpoint::WithoutCheckpoint;
 
    protected:
     absl::Status GetNextInternal(IteratorContext* ctx, std::vector<Tensor>* out,
@@ -122,14 +184,6 @@ class WriteDataset : public SerializableDataset {
             (*receipts)[i].Encode(dataset()->job(), ProcessId());
       }
       return absl::OkStatus();
-    }
-    absl::Status SaveInternal(SerializationContext*,
-                              IteratorStateWriter*) override {
-      return absl::UnimplementedError("A save resumes from its own log.");
-    }
-    absl::Status RestoreInternal(IteratorContext*,
-                                 IteratorStateReader*) override {
-      return absl::UnimplementedError("A save resumes from its own log.");
     }
 
    private:
@@ -157,8 +211,7 @@ class WriteDataset : public SerializableDataset {
           split.flat<int64_t>()(0) != dataset()->job()) {
         return std::nullopt;
       }
-      return Load<Task>(dataset()->input(kTasks).tensor_data().data() +
-                        split.flat<int64_t>()(1) * sizeof(Task));
+      return dataset()->task(split.flat<int64_t>()(1));
     }
 
     std::mutex mu_;
@@ -168,6 +221,9 @@ class WriteDataset : public SerializableDataset {
 
   int64_t job() const { return input(kJob).scalar<int64_t>()(); }
   int64_t tasks() const { return input(kTasks).dim_size(0); }
+  Task task(int64_t n) const {
+    return Load<Task>(input(kTasks).tensor_data().data() + n * sizeof(Task));
+  }
 
   absl::StatusOr<Pipeline> LoadPipeline() const {
     Pipeline pipeline;
@@ -179,11 +235,16 @@ class WriteDataset : public SerializableDataset {
     pipeline.output = nodes[0];
     pipeline.source = nodes[1];
     pipeline.files = nodes[2];
-    pipeline.reseed = reseed_;
-    pipeline.folder = folder_;
+    pipeline.reseed = attr("reseed").b();
+    pipeline.folder = attr("folder").s();
+    pipeline.compares_values = attr("compares_values").b();
+    pipeline.max_errors = attr("max_errors").i();
+    pipeline.group = attr("group").i();
     const std::vector<Tensor> captured = list_input();
     size_t next = 0;
     for (const auto& node : pipeline.graph.node()) {
+      pipeline.has_helpers |=
+          node.op() == "TfsnapPythonDataset" && !pipeline.source.empty();
       std::string file;
       if (tensorflow::TryGetNodeAttr(node, "_spilled", &file)) {
         TFSNAP_ASSIGN(Tensor tensor, ReadSpilled(node, staging_ + "/" + file));
@@ -195,9 +256,8 @@ class WriteDataset : public SerializableDataset {
     return pipeline;
   }
 
-  std::string staging_, codec_, folder_;
+  std::string staging_;
   Compression compression_;
-  bool reseed_ = false;
 };
 
 REGISTER_KERNEL_BUILDER(

@@ -35,7 +35,6 @@ Writer::Writer(Options options, IteratorContext* ctx)
     : options_(std::move(options)),
       params_(ctx),
       health_(SharedByKey<Health>(options_.staging)) {
-  params_.resource_mgr = &resources_;
   params_.cancellation_manager = &cancellation_;
   params_.split_providers.clear();
   params_.model = nullptr;
@@ -93,6 +92,7 @@ absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
       }
       lock.lock();
       no_more_tasks_ |= !task;
+      changed_.notify_all();
       if (!task) break;
       unfinished_.push_back(attempt);
       queued_.push_back({*task, attempt});
@@ -100,7 +100,6 @@ absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
         threads_.emplace_back(params_.env->StartThread({}, "tfsnap_write",
                                                        [this] { WorkLoop(); }));
       }
-      changed_.notify_all();
     }
     if (now - last_alive_ >= timing::kHeartbeat) {
       last_alive_ = now;
@@ -134,8 +133,9 @@ void Writer::WorkLoop() {
   std::optional<PartRunner> runner;
   std::unique_lock lock(mu_);
   for (;;) {
-    changed_.wait(lock, [&] { return stopped_ || !queued_.empty(); });
-    if (stopped_) return;
+    changed_.wait(
+        lock, [&] { return stopped_ || no_more_tasks_ || !queued_.empty(); });
+    if (stopped_ || queued_.empty()) return lock.unlock();
     const Work work = queued_.front();
     queued_.pop_front();
     lock.unlock();

@@ -52,7 +52,6 @@ class Writer {
 
   const Options options_;
   tensorflow::CancellationManager cancellation_;
-  tensorflow::ResourceMgr resources_{kSaveContainer};
   IteratorContext::Params params_;
   Staging staging_;
   const std::shared_ptr<Health> health_;

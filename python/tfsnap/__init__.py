@@ -16,6 +16,8 @@ __all__ = [
     "distribute",
     "distributed_save",
     "export_batch",
+    "from_files",
+    "from_sequence",
     "load",
     "make_saveable_from_iterator",
     "merge_appended_slices",
@@ -26,10 +28,12 @@ __all__ = [
     "serialize_iterator",
 ]
 
-# The command line answers `--help` without TensorFlow, which takes seconds to import.
-if TYPE_CHECKING or not _launch.is_command_line():
+# TensorFlow takes seconds to import. The command line answers `--help` without it, and a helper
+# imports it only if the user's function needs it.
+if TYPE_CHECKING or not (_launch.is_command_line() or _launch.is_helper()):
     from tfsnap._graph.export import export_batch
     from tfsnap._native.library import op_library_path
+    from tfsnap._python.sources import from_files, from_sequence
     from tfsnap._read.dataset import Dataset
     from tfsnap._read.load import load
     from tfsnap._read.mix import mix
@@ -53,4 +57,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name == "keras":
             return importlib.import_module("tfsnap.keras")
+        if name in __all__ and not _launch.is_command_line():
+            importlib.import_module("tensorflow")
+            return vars(importlib.reload(importlib.import_module(__name__)))[name]
         raise AttributeError(f"module 'tfsnap' has no attribute {name!r}")

@@ -170,7 +170,7 @@ class Worker:
 class Writers:
     """The cluster as one caller sees it."""
 
-    address, can_repeat = "dispatcher:1", True
+    address, can_repeat, max_errors = "dispatcher:1", True, 0
 
     def __init__(self, cluster, process):
         self._cluster, self._process = cluster, process

@@ -39,7 +39,11 @@ def describe(error: BaseException) -> str:
     """An error's message, without the op or the traceback that it came through."""
     if not isinstance(error, tf.errors.OpError):
         return str(error) or repr(error)
-    return re.sub(r"\{\{function_node [^}]*\}\} ?| ?\[Op:\w+\]( name: \S*)?\s*$", "", error.message)
+    return without_op(error.message)
+
+
+def without_op(message: str) -> str:
+    return re.sub(r"\{\{function_node [^}]*\}\} ?| ?\[Op:\w+\]( name: \S*)?\s*$", "", message)
 
 
 def from_os(error: Exception, remedy: str) -> tf.errors.OpError:

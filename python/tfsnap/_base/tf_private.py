@@ -20,7 +20,12 @@ from tensorflow.python.framework import (
     function_def_to_graph,
     op_def_registry,
 )
-from tensorflow.python.ops import gen_dataset_ops, gen_ragged_conversion_ops, gen_sparse_ops
+from tensorflow.python.ops import (
+    gen_dataset_ops,
+    gen_ragged_conversion_ops,
+    gen_sparse_ops,
+    script_ops,
+)
 from tensorflow.python.ops.ragged import row_partition
 from tensorflow.python.saved_model import nested_structure_coder, save_context
 from tensorflow.python.trackable import base as trackable
@@ -215,6 +220,11 @@ def named_inputs(node: Any) -> list[tuple[str, str]]:
         count = len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr else 1
         names += [arg.name] * (node.attr[arg.number_attr].i if arg.number_attr else count)
     return list(zip(names, node.input, strict=False))
+
+
+def python_callback(token: str) -> Any:
+    """What a PyFunc node with that token calls, or None."""
+    return script_ops._py_funcs._funcs.get(token)
 
 
 def has_started_threads() -> bool:

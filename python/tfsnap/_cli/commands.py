@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ from tfsnap._base import errors, tf_private
 from tfsnap._cli import inspection
 from tfsnap._cli.text import element_text, printable
 from tfsnap._fs import files
+from tfsnap._python import launch
 from tfsnap._write import servers, service
 from tfsnap._write.save import resume_stored
 
@@ -45,6 +47,7 @@ def _dispatcher(arguments: argparse.Namespace) -> int:
 def _worker(arguments: argparse.Namespace) -> int:
     _interrupt_on_sigterm()
     address = service.as_address(arguments.dispatcher)
+    launch.allow_python(from_anybody=arguments.allow_python)
     for library in arguments.load_op_library:
         tf.load_op_library(os.path.abspath(library))
     try:
@@ -92,7 +95,9 @@ def _resume(arguments: argparse.Namespace) -> int:
     _interrupt_on_sigterm()
     root = files.as_path(arguments.path)
     address = None if arguments.dispatcher is None else service.as_address(arguments.dispatcher)
-    job = resume_stored(root, address, lambda: _say(f"running the pipeline stored in {root}."))
+    launch.allow_python(from_anybody=True)
+    announce = functools.partial(_say, f"running the pipeline stored in {root}.")
+    job = resume_stored(root, address, announce, arguments.max_errors)
     try:
         job.wait(progress=not arguments.noprogress)
     finally:

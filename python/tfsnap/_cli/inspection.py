@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,9 @@ from tfsnap._format import envelope
 from tfsnap._format.commit_log import LogReader, read_log
 from tfsnap._format.committed_parts import CommittedParts
 from tfsnap._format.lease import LeaseWatch
+from tfsnap._format.metadata import read_metadata
 from tfsnap._format.plan import Commit, Plan
+from tfsnap._format.skipped import read_skipped
 from tfsnap._format.snapshot import (
     METADATA_FILE,
     SPEC_FILE,
@@ -99,11 +102,17 @@ def inspect(root: str) -> dict[str, Any]:
         "bytes": sum(sizes),
         "compression": (compression or "none").lower(),
         "error": error.message if error and not finished else None,
+        "metadata": read_metadata(root),
+        "skipped": [each._asdict() for each in read_skipped(root)],
     }
 
 
 def as_text(facts: dict[str, Any]) -> str:
     shown = facts | {"elements": f"{facts['elements']:,}", "bytes": size_text(facts["bytes"])}
+    if facts["metadata"] is not None:
+        shown["metadata"] = json.dumps(facts["metadata"], ensure_ascii=False)
+    skipped = ["  {input}: {error}".format(**each) for each in facts["skipped"]]
+    shown["skipped"] = "\n".join([f"{len(skipped):,}", *skipped]) if skipped else None
     lines = [
         f"{key.replace('bytes', 'size') + ':':13}{value}"
         for key, value in shown.items()
@@ -160,6 +169,9 @@ def verify(root: str, *, progress: bool) -> list[str]:
     if plan := snapshot.plan:
         attempt(lambda: envelope.read(f"{root}/tfsnap/sources", b"SR"))
         attempt(lambda: envelope.read(f"{root}/tfsnap/steps", b"ST"))
+        attempt(lambda: envelope.read(f"{root}/tfsnap/code", b"CD"))
+        attempt(lambda: read_metadata(root))
+        attempt(lambda: read_skipped(root))
         for name in files.names_in(f"{root}/tfsnap/log") if _is_finished(snapshot) else ():
             if name.isdecimal():
                 attempt(functools.partial(_read_commits, plan, f"{root}/tfsnap/log/{name}", b"LG"))

@@ -55,6 +55,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     worker.add_argument(
         "--stop_with_stdin", action="store_true", help="stop when standard input closes"
     )
+    worker.add_argument(
+        "--allow_python",
+        action="store_true",
+        help="run the functions of from_sequence and from_files",
+    )
     for server in (dispatcher, worker):
         server.add_argument("--port", type=_number(0, 65535), default=0, help="default: a free one")
         server.add_argument(
@@ -73,6 +78,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         " It runs the pipeline that is stored in the snapshot, so use it only on one you trust.",
     )
     resume.add_argument("--dispatcher", help="a dispatcher's host:port; default: use this machine")
+    resume.add_argument(
+        "--max_errors",
+        type=_number(0, 2**62),
+        help="how many inputs may be left out because they raise; default: as the save was begun",
+    )
     for slow in (verify, resume):
         slow.add_argument("--noprogress", action="store_true", help="show no progress bar")
     for reader in (inspect, head, verify, resume):

@@ -16,6 +16,7 @@ class Progress:
         parts_done: The parts that are finished.
         parts: All the parts, or None until a source of unknown length has ended.
         total_elements: The elements at the end, or None if that is not known.
+        skipped: The inputs that have raised an error, and were left out.
     """
 
     elements: int
@@ -23,11 +24,12 @@ class Progress:
     parts_done: int
     parts: int | None
     total_elements: int | None
+    skipped: int = 0
 
     @property
     def fraction(self) -> float | None:
         """How much of the save is done, from 0 to 1, if that can be told."""
-        if self.total_elements:
+        if self.total_elements and not self.skipped:
             return self.elements / self.total_elements
         return self.parts_done / self.parts if self.parts else None
 
@@ -85,6 +87,8 @@ class CommittedParts:
         state = self._parts[part]
         return (part, *source_range(self._plan.choices, part), state.elements, state.hash)
 
-    def progress(self) -> Progress:
+    def progress(self, skipped: int = 0) -> Progress:
         parts = self._end if self._counted else None
-        return Progress(self._elements, self._bytes, self._ended, parts, self._plan.elements)
+        return Progress(
+            self._elements, self._bytes, self._ended, parts, self._plan.elements, skipped
+        )

@@ -13,10 +13,7 @@ from typing import Any, TypeVar
 import boto3
 import botocore.config
 import botocore.exceptions as botocore_errors
-import tensorflow as tf
 from boto3.s3.transfer import TransferConfig
-
-from tfsnap._base import errors
 
 _T = TypeVar("_T")
 
@@ -95,7 +92,12 @@ def _is_transient(error: Exception) -> bool:
     return busy or isinstance(error, _BROKEN) or _code(error) == "RequestTimeout"
 
 
-def _explained(path: str, error: Exception) -> tf.errors.OpError:
+def _explained(path: str, error: Exception) -> Exception:
+    # A helper process reads through this module, and should start without TensorFlow.
+    import tensorflow as tf
+
+    from tfsnap._base import errors
+
     if isinstance(error, botocore_errors.ParamValidationError) or _code(error) == "NoSuchBucket":
         return errors.make(
             tf.errors.InvalidArgumentError,

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfsnap._base import tf_private
-from tfsnap._graph import reader_node
+from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.nodes import NodeDef, function_attrs, producer
 from tfsnap._graph.parallelism import make_sequential
@@ -20,7 +20,11 @@ StepHashes = tuple[str, dict[str, str]]  # An op, and a hash for each of its arg
 
 # Names and counters that differ from one build of a pipeline to the next.
 _VOLATILE = {"metadata", "shared_name", "container", "token", "config_proto", "debug_name"}
-_READER_KEYS = (reader_node.LOAD_KEYS, reader_node.EPOCH_KEY)
+_VOLATILE.add("code_hash")  # Other code may give the same elements.
+_VOLATILE_INPUTS = {
+    "TfsnapReadDataset": (reader_node.LOAD_KEYS, reader_node.EPOCH_KEY),
+    op_kinds.IN_HELPERS: (2, 3, 4),
+}
 
 
 def _hash(*parts: Any) -> str:
@@ -86,8 +90,9 @@ class _Hasher:
         """The hashes of a dataset's own arguments, by the names that its op has for them."""
         own: dict[str, list[Any]] = collections.defaultdict(list)
         for i, (argument, name) in enumerate(tf_private.named_inputs(node)):
-            is_key = node.op == "TfsnapReadDataset" and i in _READER_KEYS
-            if not is_key and not _is_dataset(self._graph.node(name)):
+            if i not in _VOLATILE_INPUTS.get(node.op, ()) and not _is_dataset(
+                self._graph.node(name)
+            ):
                 own[argument].append(_reference(name, hashes))
         own["function"] = [self._function(attr.name) for attr in function_attrs(node)]
         own["settings"] = _attr_hashes(node)
@@ -107,8 +112,7 @@ class _Hasher:
         controls = sorted(hashes[name[1:]] for name in node.input if name.startswith("^"))
         if node.op == "Assert":
             return _hash(inputs[0])  # Its message names tensors.
-        if node.op == "TfsnapReadDataset":
-            inputs = [value for i, value in enumerate(inputs) if i not in _READER_KEYS]
+        inputs = [v for i, v in enumerate(inputs) if i not in _VOLATILE_INPUTS.get(node.op, ())]
         called = [self._function(attr.name) for attr in function_attrs(node)]
         return _hash(self._function(node.op), _attr_hashes(node), called, inputs, controls)
 

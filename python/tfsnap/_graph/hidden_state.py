@@ -12,7 +12,7 @@ def hidden_state(graph: Graph) -> str | None:
         if node.op in op_kinds.PYTHON:
             return (
                 f"{node.op} (from_generator or py_function) may keep state in Python. Use "
-                "TensorFlow ops, or tf.numpy_function(..., stateful=False)"
+                "tfsnap.from_sequence or tfsnap.from_files, which run Python on all cores"
             )
     for node in stateful:
         if "Dataset" in node.op:

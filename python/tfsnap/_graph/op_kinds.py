@@ -72,6 +72,9 @@ EXPAND_BY_VALUE = frozenset(INTERLEAVES) | _ops(
 ONE_FOR_ONE = _ops("MapDataset PrefetchDataset OptionsDataset") | PARALLEL_MAPS | PARSERS
 ANY_FOR_ONE = _ops("FilterDataset FlatMapDataset UnbatchDataset IgnoreErrorsDataset")
 
+# The op of from_sequence and from_files. It commutes with splitting too, and is costly.
+IN_HELPERS = "TfsnapPythonDataset"
+
 # Sources that reach any element at no cost.
 SEEKABLE = _ops("TensorSliceDataset RangeDataset TfsnapReadDataset")
 

@@ -61,6 +61,9 @@ def keep_order(graph: Graph) -> None:
 def pin(graph: Graph, seed: int, cycle_length: int, default_cycles: set[str]) -> None:
     """Closes all that the pipeline leaves open: seeds, cycle lengths and the order of results."""
     pin_seeds(graph, graph.upstream(), (derive_seed(seed, n) for n in itertools.count()))
+    in_helpers = (node for node in graph.upstream() if node.op == op_kinds.IN_HELPERS)
+    for number, node in enumerate(in_helpers):
+        node.attr["seed"].i = node.attr["seed"].i or derive_seed(seed, number, 0)
     keep_order(graph)
     for scope, node in open_cycle_lengths(graph, default_cycles):
         node.input[cycle_length_input(node)] = scope.add_constant(cycle_length)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfsnap._base import arguments, tf_private
 from tfsnap._base.variant_dataset import VariantDataset, unoptimized
-from tfsnap._read import explain, view_steps
+from tfsnap._read import about, explain, view_steps
 from tfsnap._read.after_stock import STOCK_STEPS, AfterStock
 from tfsnap._read.indexing import Indexer
 from tfsnap._read.pipeline import ReadPipeline
@@ -213,6 +213,19 @@ class Dataset(VariantDataset):
         if not tf.executing_eagerly():
             raise RuntimeError("`as_numpy_iterator` works only eagerly.")
         return NumpyIterator(self._pipeline, self)
+
+    @property
+    def metadata(self) -> Any:
+        """The JSON value that was given to the save, or None.
+
+        >>> tfsnap.distributed_save(tfsnap.load(numbers), folder / "m", metadata=["cat"]).wait()
+        >>> tfsnap.load(folder / "m").batch(2).metadata
+        ['cat']
+        """
+        return about.metadata(self._pipeline)
+
+    def __repr__(self) -> str:
+        return about.as_text(self._pipeline, self)
 
     def explain(self) -> str:
         """How each step runs, and why, and how the pipeline resumes.

@@ -66,6 +66,12 @@ class View:
     epoch_key: str = ""  # Names the epoch counter, once a step depends on the epoch.
     batches: tuple[tuple[int, bool], ...] = ()  # The size and drop_remainder of each level.
 
+    @property
+    def locations(self) -> list[Location]:
+        return [
+            at for step in self.steps if isinstance(step, SnapshotList) for at in step.locations
+        ]
+
     def has(self, name: str) -> bool:
         return any(isinstance(step, str) and step.split()[0] == name for step in self.steps)
 

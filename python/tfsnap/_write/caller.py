@@ -11,6 +11,7 @@ from tfsnap._format.commit_log import LogReader
 from tfsnap._format.committed_parts import CommittedParts, Progress
 from tfsnap._format.lease import LeaseWatch
 from tfsnap._format.plan import Plan, read_plan
+from tfsnap._format.skipped import read_skipped
 from tfsnap._format.snapshot import is_finished, read_error
 from tfsnap._fs.file_system import FILES, FileSystem
 from tfsnap._write.committer import Committer, FencedError, SaveIsRunningError
@@ -131,9 +132,8 @@ class Caller:
                 has_lapsed, finished = watch.has_lapsed(), is_finished(root, fs)
                 if (has_lapsed or finished) and read_plan(root, fs) != self._plan:
                     break
-                for commit in log.read_on():
-                    committed.add(commit)
-                self._progress = committed.progress()
+                if list(map(committed.add, log.read_on())):
+                    self._progress = committed.progress(len(read_skipped(root, fs)))
                 if finished:
                     return None
                 error = read_error(root, fs) if has_lapsed else None

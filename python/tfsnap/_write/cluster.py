@@ -27,11 +27,15 @@ class LocalCluster:
     >>> len(tfsnap.load(folder / "c"))
     9
 
+    Args:
+        num_workers: How many worker processes to start.
+        allow_python: Whether they may run the functions of `from_sequence` and `from_files`.
+
     Attributes:
         address: The dispatcher's `host:port`.
     """
 
-    def __init__(self, num_workers: int = 2):
+    def __init__(self, num_workers: int = 2, *, allow_python: bool = False):
         count = arguments.integer("num_workers", num_workers, 0, 1024)
         self._dispatcher = servers.dispatcher(port=0)
         self.address: str = self._dispatcher.target.removeprefix("grpc://")
@@ -39,14 +43,14 @@ class LocalCluster:
         self._pid = os.getpid()
         atexit.register(self._at_exit)
         try:
-            self._start_workers(count)
+            self._start_workers(count, ["--allow_python"] if allow_python else [])
         except BaseException:
             self._stop(finish=False)
             raise
 
-    def _start_workers(self, count: int) -> None:
+    def _start_workers(self, count: int, flags: list[str]) -> None:
         command = [sys.executable, "-m", "tfsnap", "worker", f"--dispatcher={self.address}"]
-        command += ["--host=localhost", "--stop_with_stdin"]
+        command += ["--host=localhost", "--stop_with_stdin", *flags]
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, "CUDA_VISIBLE_DEVICES": ""}
         for _ in range(count):
             # In a session of its own, a worker does not get the terminal's Ctrl-C.

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 import tensorflow as tf
 
 from tfsnap._base import errors, timing
+from tfsnap._format import skipped
 from tfsnap._format.commit_log import LogReader, log_path
 from tfsnap._format.lease import Lease, LeaseWatch
 from tfsnap._format.plan import CLAIM, Commit, Plan
@@ -44,7 +45,9 @@ def check_unused(root: str) -> None:
         n for n in files.names_in(root) if n[0] != "." and n not in ("lost+found", "Thumbs.db")
     ]
     if FILES.is_listed(f"{root}/tfsnap/plan"):
-        raise _in_use(root, "it has a snapshot. Pass resume=True to go on with it, or delete it")
+        raise _in_use(
+            root, "it has a snapshot. Pass resume=True to go on with it, or overwrite=True"
+        )
     if set(names) - {"tfsnap"}:
         raise _in_use(root, f"it has {min(names)!r} in it. Choose a new or an empty folder")
 
@@ -107,6 +110,7 @@ class Committer:
         self.lease = Lease(root, fs)
         try:
             self._claim(contents, log)
+            self.skipped = {} if new else skipped.read_by_part(root, fs)
         except BaseException as error:
             with contextlib.suppress(*_IO_ERRORS):
                 self.lease.release(remove=not isinstance(error, FencedError))
@@ -140,7 +144,12 @@ class Committer:
         sizes = {f"{root}/chunks/{c.name}": c.stored_bytes for c in self.commits if c.elements}
         fs.for_each(lambda path: self._check_is_there(path, sizes[path]), [*zip(sizes)])
         for name, data in contents.items():
-            if self._next_log == 0 or not fs.has_file(f"{root}/{name}"):
+            # The pipeline's functions and limits may be new.
+            if (
+                self._next_log == 0
+                or name == "tfsnap/pipeline"
+                or not fs.has_file(f"{root}/{name}")
+            ):
                 fs.replace(f"{root}/{name}", data)
         for folder in (f"{root}/tfsnap", root):
             fs.sync(folder)
@@ -215,18 +224,30 @@ class Committer:
         for folder in sorted({os.path.dirname(f"{self.root}/{to}") for _, to in moves}):
             self.fs.sync(folder)
 
-    def commit(self, staged: Sequence[tuple[str, Commit]]) -> None:
-        """Publishes chunks, by their names in staging, and then logs them."""
+    def commit(
+        self, staged: Sequence[tuple[str, Commit]], left_out: Mapping[int, list[skipped.Skipped]]
+    ) -> None:
+        """Publishes chunks, by their names in staging, and then logs them.
+
+        `left_out` has the parts whose skipped inputs have changed, with all of those.
+        """
         moves = []
+        for part, inputs in left_out.items():
+            self.fs.write(f"{self.staging}/skipped-{part}", skipped.encode(inputs))
+            moves.append((f"skipped-{part}", f"{skipped.FOLDER}/{part}"))
         for name, commit in staged:
             if commit.elements:
                 moves.append((f"{name}.index", f"tfsnap/index/{commit.name}"))
                 moves.append((f"{name}.data", f"chunks/{commit.name}"))
         self.check_fence()
+        if left_out:
+            self.fs.make_folder(f"{self.root}/{skipped.FOLDER}")
+            self.fs.sync(f"{self.root}/tfsnap")
         self._publish(moves)
         commits = [commit for _, commit in staged]
         self._append(commits)
         self.commits += commits
+        self.skipped.update(left_out)
 
     def discard(self, names: Sequence[str]) -> None:
         """Only to make room, since the staging folder goes in the end."""

@@ -10,6 +10,7 @@ from tfsnap._base import errors, timing
 from tfsnap._base.clock import Stopwatch
 from tfsnap._format.committed_parts import CommittedParts
 from tfsnap._format.plan import ENDS_SOURCE, Commit
+from tfsnap._format.skipped import Skipped
 from tfsnap._write import receipts
 from tfsnap._write.attempts import Attempts
 from tfsnap._write.committer import Committer
@@ -35,7 +36,9 @@ class Coordinator:
         self._committer, self._writers, self._root = committer, writers, committer.root
         self._check_cancelled = check_cancelled
         self._committed = CommittedParts(committer.plan, committer.commits)
-        self.progress = self._committed.progress()
+        self._skipped = sum(map(len, committer.skipped.values()))
+        self._newly_skipped: dict[int, list[Skipped]] = {}
+        self.progress = self._committed.progress(self._skipped)
         self._attempts = Attempts(
             lambda parts: writers.start([self._committed.task(part) for part in parts]),
             writers.stop,
@@ -63,7 +66,10 @@ class Coordinator:
         finally:
             self._committer.stop_writers()
             self._attempts.end_all()
-        if (expected := self._committer.plan.elements) not in (None, self.progress.elements):
+        if self._skipped:
+            message = "tfsnap has left %d inputs out of %s. `tfsnap inspect` lists them."
+            logging.warning(message, self._skipped, self._root)
+        elif (expected := self._committer.plan.elements) not in (None, self.progress.elements):
             raise errors.make(
                 tf.errors.FailedPreconditionError,
                 f"The dataset saved to {self._root} has given {self.progress.elements} elements, "
@@ -95,8 +101,9 @@ class Coordinator:
     def _commit(self) -> None:
         staged, self._staged = self._staged, []
         if staged:
-            self._committer.commit(staged)
-            self.progress = self._committed.progress()
+            left_out, self._newly_skipped = self._newly_skipped, {}
+            self._committer.commit(staged, left_out)
+            self.progress = self._committed.progress(self._skipped)
         discarded, self._discarded = self._discarded, []
         self._committer.discard(discarded)
 
@@ -146,11 +153,28 @@ class Coordinator:
                 raise self._replay_differs(part)
             self._unverified.remove(part)
         else:
+            self._note_skipped(part, list(receipt.skipped))
             self._staged.append((receipt.text, self._committed.add(commit)))
             attempts.committed(receipt)
         for each in list(attempts.parts) if commit.flags & ENDS_SOURCE else [part]:
             if each not in self._unverified and not self._committed.is_open(each):
                 attempts.remove(each)
+
+    def _note_skipped(self, part: int, inputs: list[Skipped]) -> None:
+        before = self._newly_skipped.get(part, self._committer.skipped.get(part, []))
+        if inputs == before:
+            return
+        total, most = self._skipped + len(inputs) - len(before), self._writers.max_errors
+        if len(inputs) > len(before):
+            if total > most:
+                raise errors.make(
+                    tf.errors.InvalidArgumentError,
+                    f"More inputs than max_errors={most} have raised an error. The last is "
+                    f"{': '.join(inputs[-1])}\nRaise that, and save to {self._root} again with "
+                    "resume=True.",
+                )
+            self._warn("skipped", "tfsnap leaves out %s: %s", *inputs[-1])
+        self._skipped, self._newly_skipped[part] = total, inputs
 
     def _attempt_has_failed(self, failure: Receipt) -> None:
         health, part, text = self._health, failure.part, failure.text

@@ -15,7 +15,12 @@ _ARGUMENTS = {
     "filenames": "file names",
     "settings": "settings or element shapes",
 }
-_STEPS = {"tensor_slice": "from_tensor_slices", "tensor": "from_tensors", "tfsnap_read": "load"}
+_STEPS = {
+    "tensor_slice": "from_tensor_slices",
+    "tensor": "from_tensors",
+    "tfsnap_read": "load",
+    "tfsnap_python": "from_sequence or from_files",
+}
 _NEW_SEEDS = (
     "A `shuffle` after tf.random.set_seed draws a new seed each time that it is built, and so "
     "does `image_dataset_from_directory`: pass `seed=` to those"

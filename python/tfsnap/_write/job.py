@@ -11,6 +11,7 @@ from tfsnap._base.progress_bar import ProgressBar
 from tfsnap._format.commit_log import LogReader
 from tfsnap._format.committed_parts import CommittedParts, Progress
 from tfsnap._format.plan import Plan
+from tfsnap._format.skipped import read_skipped
 
 
 class SaveJob(abc.ABC):
@@ -70,7 +71,7 @@ class SaveJob(abc.ABC):
 
     @abc.abstractmethod
     def progress(self) -> Progress:
-        """What is committed: `elements`, `bytes`, `parts_done`, `parts` and `fraction`."""
+        """What is committed: `elements`, `bytes`, `parts_done`, `parts`, `fraction`, `skipped`."""
 
     @abc.abstractmethod
     def _join(self, timeout: float) -> bool: ...
@@ -88,13 +89,13 @@ class FinishedJob(SaveJob):
     def __init__(self, root: str, plan: Plan):
         super().__init__(root)
         self._plan, self._committed, self._log = plan, CommittedParts(plan), LogReader(root, plan)
-        self._lock = threading.Lock()
+        self._lock, self._skipped = threading.Lock(), 0
 
     def progress(self) -> Progress:
         with self._lock:
-            for commit in self._log.read_on():
-                self._committed.add(commit)
-            return self._committed.progress()
+            if list(map(self._committed.add, self._log.read_on())):
+                self._skipped = len(read_skipped(self._root))
+            return self._committed.progress(self._skipped)
 
     def _join(self, timeout: float) -> bool:
         return True

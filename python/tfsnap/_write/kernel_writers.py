@@ -28,7 +28,7 @@ class KernelWriters:
     """Implements `Writers`. `keep` is the user's dataset, whose Python callbacks die with it."""
 
     def __init__(self, pipeline: WritePipeline, address: str | None, keep: object):
-        self.address = address
+        self.address, self.max_errors = address, pipeline.max_errors
         # A pipeline that cannot be cut may call Python or change variables, and on threads two
         # attempts would share those.
         self.can_repeat = bool(address or pipeline.source)
@@ -40,7 +40,7 @@ class KernelWriters:
 
     def open(self, committer: Committer) -> ChangedSources:
         root, self._staging = committer.root, committer.staging
-        self._compression = committer.plan.compression
+        self._plan = committer.plan
         stamps, changed = (
             source_files.changes(root, self._given.folder) if committer.commits else ({}, [])
         )
@@ -56,7 +56,7 @@ class KernelWriters:
 
     def start(self, tasks: Sequence[Sequence[int]]) -> int:
         job_id = secrets.randbits(63)
-        writer = self._pipeline.writer(self._staging, self._compression, job_id, tasks)
+        writer = self._pipeline.writer(self._staging, self._plan, job_id, tasks)
         self._jobs[job_id] = _WriterJob(job_id, writer, self.address, self._inbox)
         return job_id
 

@@ -11,13 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfsnap._base import errors, specs, tf_private
-from tfsnap._base.variant_dataset import VariantDataset
+from tfsnap._base.tf_private import Spec
+from tfsnap._base.variant_dataset import VariantDataset, unoptimized
 from tfsnap._format import envelope
+from tfsnap._format.plan import Plan, source_range
 from tfsnap._fs import files
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph
+from tfsnap._graph.nodes import NodeDef
 from tfsnap._graph.paths import depends_on_folder, resolve_paths, resolve_serialized
 from tfsnap._graph.serialization import deserialize_tensors, serialize_tensors
+from tfsnap._graph.skipping import skip_errors
 from tfsnap._graph.tables import table_with_contents
 from tfsnap._native.library import ops
 
@@ -45,6 +49,10 @@ class WritePipeline:
     threads: tuple[int, int]  # The least and the most in each writer.
     reseed: bool
     folder: str = dataclasses.field(default_factory=files.working_folder)  # Of relative paths.
+    max_errors: int = 0
+    # Whether a replay of what helpers compute must give the same values, or only as many elements
+    # for each input.
+    compares_values: bool = False
 
     @functools.cached_property
     def needs_folder(self) -> bool:
@@ -57,6 +65,8 @@ class WritePipeline:
         graph = self.graph.copy()
         if self.folder:
             resolve_paths(graph, self.folder)
+        if self.max_errors:
+            skip_errors(graph, self.source)
         return graph
 
     @functools.cached_property
@@ -92,8 +102,13 @@ class WritePipeline:
         graphs = [self.graph.definition, tf.compat.v1.GraphDef.FromString(self._opaque)]
         functions = [function for graph in graphs for function in graph.library.function]
         if any(node.op in op_kinds.PYTHON for f in functions for node in f.node_def):
-            return "it calls Python"
+            return "it calls Python, which only from_sequence and from_files can send elsewhere"
         return None
+
+    @functools.cached_property
+    def python_nodes(self) -> list[NodeDef]:
+        nodes = (node for _, node in self.graph.scoped_nodes(self.graph.upstream()))
+        return [node for node in nodes if node.op in {*op_kinds.PYTHON, op_kinds.IN_HELPERS}]
 
     def check_size(self, *, spilling: bool) -> None:
         if self.size(spilling=spilling) > _GRAPH_BYTES:
@@ -124,24 +139,51 @@ class WritePipeline:
         return dataclasses.replace(self, graph=graph)
 
     def writer(
-        self, staging: str, compression: str, job_id: int, tasks: Sequence[Sequence[int]]
+        self, staging: str, plan: Plan, job_id: int, tasks: Sequence[Sequence[int]]
     ) -> tf.data.Dataset:
         """The dataset of receipts that does `tasks`."""
+        return self._run(staging, plan, job_id, tasks, RECEIPTS, sample=0)
+
+    def sample(
+        self, plan: Plan, parts: Sequence[int], flat_spec: Sequence[tf.TensorSpec], most: int
+    ) -> tf.data.Dataset:
+        """The first elements of some parts, twice over, as a writer would compute them.
+
+        Each has the count of the parts before it, whether its part goes on unseen, and its tensors.
+        """
+        tasks = [(part, *source_range(plan.choices, part), 0, 0) for part in parts]
+        spec = (tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.bool), *flat_spec)
+        return unoptimized(self._run("", plan, 0, tasks, spec, sample=most))
+
+    def _run(
+        self,
+        staging: str,
+        plan: Plan,
+        job_id: int,
+        tasks: Sequence[Sequence[int]],
+        spec: Spec,
+        sample: int,
+    ) -> tf.data.Dataset:
+        batch = plan.choices.multiple
         with tf.device("CPU:0"):
             variant = ops.tfsnap_write_dataset(
                 self.resolved.definition.SerializeToString(),
                 staging,
                 job_id,
                 np.array(tasks, np.uint64).view(np.int64),
-                [self.graph.output, self.source, self.file_list],
+                [self.resolved.output, self.source, self.file_list],
                 self.threads,
                 list(self.graph.captured.values()),
-                compression=compression,
+                compression=plan.compression,
                 reseed=self.reseed,
                 folder=os.fsencode(self.folder if self.needs_folder else ""),
-                **specs.output_attrs(RECEIPTS),
+                compares_values=self.compares_values,
+                max_errors=self.max_errors,
+                group=batch if self.max_errors and batch > 1 else 0,
+                sample=sample,
+                **specs.output_attrs(spec),
             )
-        return VariantDataset(variant, RECEIPTS)
+        return VariantDataset(variant, spec)
 
     def encode(self) -> bytes:
         graph = self.graph.definition.SerializeToString()
@@ -152,6 +194,7 @@ class WritePipeline:
             "captured": list(self.graph.captured),
             "graph_bytes": len(graph),
             "folder": self.folder,
+            "max_errors": self.max_errors,
         }
         captured = serialize_tensors(list(self._sent.values()))
         return envelope.wrap(b"PP", json.dumps(fields).encode() + b"\n" + graph + captured)
@@ -172,4 +215,5 @@ def read_stored_pipeline(root: str) -> WritePipeline | None:
     output, source, file_list = fields["nodes"]
     graph = Graph(definition, output, dict(zip(fields["captured"], tensors, strict=True)))
     least, most = fields["threads"]
-    return WritePipeline(graph, source, file_list, (least, most), fields["reseed"], folder)
+    reseed, max_errors = fields["reseed"], fields.get("max_errors", 0)
+    return WritePipeline(graph, source, file_list, (least, most), reseed, folder, max_errors)

@@ -39,6 +39,8 @@ _FEW_FILES = 8
 _MAX_THREADS = 256
 _MAX_THREADS_ON_REPLAYED_SOURCE = 8
 
+_ANY_FOR_ONE = op_kinds.ANY_FOR_ONE | {op_kinds.IN_HELPERS}
+
 _REMEDIES = {
     "IgnoreErrors": "put it straight after the step that fails, before any batch, zip or take",
     "Batch": "batch after `load`, where it is free",
@@ -122,7 +124,7 @@ def _possible_cuts(graph: Graph, open_interleaves: set[str], counted: bool) -> l
             if ignoring:
                 break
             multiple *= int(graph.top.constant(node, 1))
-        elif node.op in op_kinds.ANY_FOR_ONE or node.name in open_interleaves:
+        elif node.op in _ANY_FOR_ONE or node.name in open_interleaves:
             if multiple > 1:
                 break
             ignoring |= node.op == "IgnoreErrorsDataset"
@@ -188,7 +190,7 @@ def _find_cut(graph: Graph, open_interleaves: set[str], counted: bool, workers: 
         or not (has_work or source.op in op_kinds.SEEKABLE)
     ):
         culprit = next((n for n in tail[::-1] if "Batch" in n.op and multiple > 1), source)
-        if source.op not in op_kinds.ANY_FOR_ONE and source.name not in open_interleaves:
+        if source.op not in _ANY_FOR_ONE and source.name not in open_interleaves:
             culprit = source
         remedy = next(
             (text for word, text in _REMEDIES.items() if word in culprit.op),
@@ -226,6 +228,8 @@ def _choose(graph: Graph, cut: _Cut, seed: int, cycle_length: int, workers: int)
         wanted += [32, 16 * workers, 4 * (os.cpu_count() or 1)]
     if any(node.op in op_kinds.FILE_READERS - {"ReadFile"} for node in graph.inner_nodes(tail)):
         wanted.append(1024)
+    if any(node.op == op_kinds.IN_HELPERS for node in tail):
+        wanted.append(min(splits // 16, 4096))  # A resume computes each unfinished part again.
     parts = max(min(-(-splits // cut.multiple), max(wanted), _MAX_PARTS), 1)
     return Choices(seed, cycle_length, cut.steps, splits, cut.multiple, parts)
 

@@ -1,30 +1,26 @@
 """`tfsnap.distributed_save`, and resuming from a stored pipeline."""
 
-import functools
+import dataclasses
 import os
-import secrets
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from absl import logging
 
-from tfsnap._base import errors, forks, specs, tf_private
+from tfsnap._base import arguments, errors, forks, specs, tf_private
 from tfsnap._base.variant_dataset import VariantDataset
-from tfsnap._format.plan import Plan, compression_name, read_plan
-from tfsnap._format.snapshot import is_finished, stock_files
+from tfsnap._format import metadata as stored_metadata
+from tfsnap._format.plan import compression_name, read_plan
+from tfsnap._format.snapshot import is_finished
 from tfsnap._fs import files, schemes
-from tfsnap._write import differences, planner, service, source_files
+from tfsnap._write import service
 from tfsnap._write.caller import Caller
-from tfsnap._write.committer import Committer, SaveIsRunningError, check_unused, remove_leftovers
-from tfsnap._write.detached_job import DetachedJob
+from tfsnap._write.committer import remove_leftovers
 from tfsnap._write.job import FinishedJob, SaveJob
 from tfsnap._write.kernel_writers import KernelWriters
 from tfsnap._write.pipeline import read_stored_pipeline
-from tfsnap._write.thread_job import ThreadJob, running_job
-
-_STORED_PIPELINE_BYTES = 16 << 20
+from tfsnap._write.start import MismatchError, Options, Start, checked
+from tfsnap._write.thread_job import ThreadJob
 
 
 @tf_private.unconverted
@@ -36,6 +32,9 @@ def distributed_save(
     *,
     resume: bool = False,
     detach: bool = False,
+    overwrite: bool = False,
+    max_errors: int = 0,
+    metadata: Any = None,
 ) -> SaveJob:
     """Starts to write `dataset` as a snapshot, in parallel, and returns at once.
 
@@ -54,6 +53,10 @@ def distributed_save(
         compression: "AUTO", which is snappy, or None, "snappy", "gzip" or "zlib".
         resume: Whether to go on with an earlier save to `path`, or to join one that is running.
         detach: Whether to coordinate from a process of its own, which outlives this one.
+        overwrite: Whether to replace a snapshot at `path`. With `resume`, only one that does not
+            match the pipeline is replaced.
+        max_errors: How many inputs may be left out because they raise an error.
+        metadata: A JSON value to store, which `load(path).metadata` gives back.
 
     Returns:
         The job. Inside a graph or a `tf.function`, an operation that starts the save.
@@ -67,22 +70,22 @@ def distributed_save(
     """
     if not isinstance(dataset, tf.data.Dataset):
         raise TypeError(f"`dataset` must be a tf.data.Dataset; got {type(dataset).__name__}.")
-    codec = compression_name(compression)
-    address = None if data_service_address is None else service.as_address(data_service_address)
-    spec = specs.encode(dataset.element_spec)
+    options = Options(
+        None if data_service_address is None else service.as_address(data_service_address),
+        compression_name(compression),
+        specs.encode(dataset.element_spec),
+        bool(resume),
+        bool(detach),
+        bool(overwrite),
+        arguments.integer("max_errors", max_errors, 0, 2**62),
+        None if metadata is None else stored_metadata.encode(metadata),
+    )
 
     def start(dataset: tf.data.Dataset, path: Any) -> SaveJob:
         root = files.as_path(path)
         forks.check_can_run("distributed_save")
-        begin = functools.partial(_start, dataset, root, address, codec, spec, resume, detach)
         try:
-            try:
-                return begin()
-            except tf.errors.AlreadyExistsError:
-                # Of several callers that have found no plan, one has written its own.
-                if not resume or read_plan(root) is None:
-                    raise
-            return begin()
+            return Start(dataset, root, options).among_others()
         except OSError as error:
             raise errors.from_os(error, f"Cannot save to {root}.") from error
 
@@ -102,107 +105,9 @@ def distributed_save(
     return tf.py_function(start_from_graph, [graph, path], [])
 
 
-def _refuse(root: str, why: str) -> tf.errors.OpError:
-    return errors.make(
-        tf.errors.FailedPreconditionError,
-        f"Cannot resume the save to {root}: {why}. Run it as it was, or delete the snapshot, or "
-        "save to another path.",
-    )
-
-
-def _start(
-    dataset: tf.data.Dataset,
-    root: str,
-    address: str | None,
-    compression: str,
-    spec: bytes,
-    resume: bool,
-    detach: bool,
+def resume_stored(
+    root: str, address: str | None, announce: Callable[[], None], max_errors: int | None = None
 ) -> SaveJob:
-    schemes.provide("s3")  # For what the pipeline reads.
-    plan = read_plan(root) if resume else None
-    if plan is None:
-        check_unused(root)
-    finished = plan is not None and is_finished(root)
-    if plan and not finished:
-        plan.check_understood(root)
-    workers = service.count_workers(address, service.REACH_S) if address and not finished else 0
-    for_stock = stock_files(spec, compression)
-    checksums = {name: zlib.crc32(data) for name, data in for_stock.items()}
-    try:
-        planned = planner.plan(dataset, workers, plan)
-    except planner.UnsafePlanError:
-        raise errors.make(
-            tf.errors.FailedPreconditionError,
-            f"{root} was begun by an earlier tfsnap, which could lose rows of the shuffled "
-            "datasets in this pipeline's elements. Delete the snapshot, and save it anew.",
-        ) from None
-    except planner.DifferentPipelineError as error:
-        assert plan
-        if plan.tensorflow == tf.__version__:
-            raise _refuse(root, differences.describe(root, error.steps)) from None
-        if not finished:
-            raise _refuse(root, f"it was begun under TensorFlow {plan.tensorflow}") from None
-        logging.warning("%s is from another TensorFlow, so its pipeline is not compared.", root)
-        return FinishedJob(root, plan)
-    if plan and plan.compression != compression:
-        raise _refuse(root, f"it was begun with the compression {plan.compression or None}")
-    if plan and plan.checksums != checksums:
-        raise _refuse(root, "it was begun with elements of another structure")
-    if plan and finished:
-        if changed := source_files.changes(root, planned.pipeline.folder)[1]:
-            logging.warning("%s is finished, but its source %r has changed.", root, changed[0])
-        remove_leftovers(root)
-        return FinishedJob(root, plan)
-    if plan and not detach and (job := running_job(root, plan)):
-        return job
-
-    pipeline = planned.pipeline
-    if os.path.realpath(root) in map(os.path.realpath, source_files.snapshots_read(pipeline)):
-        raise ValueError(f"Cannot save a dataset onto its own source, {root}. Choose another path.")
-    why_local = pipeline.why_local()
-    if why_local and detach:
-        raise ValueError(f"The save cannot be detached, since {why_local}. Leave `detach` out.")
-    if why_local and address:
-        logging.warning("tfsnap runs this pipeline here and not on workers, since %s.", why_local)
-        address = None
-    if address or detach:
-        pipeline.check_size(spilling=not detach)
-    contents = {
-        "tfsnap/sources": source_files.encode(source_files.stamp(pipeline)),
-        differences.FILE: differences.encode(planned.steps),
-    }
-    if detach or (not why_local and pipeline.size() <= _STORED_PIPELINE_BYTES):
-        contents["tfsnap/pipeline"] = pipeline.encode()
-
-    new = plan is None
-    plan = plan or Plan(
-        secrets.token_bytes(16),
-        compression,
-        len(tf_private.flat_specs(dataset.element_spec)),
-        planned.choices,
-        planned.fingerprint,
-        planned.elements,
-        checksums,
-        specs.namedtuple_homes(dataset.element_spec),
-        tf.__version__,
-    )
-    if not detach:
-        writers = KernelWriters(pipeline, address, dataset)
-        return ThreadJob(
-            Caller(root, plan, contents | for_stock, writers, new=new, joins=resume), plan
-        )
-    try:
-        Committer(root, plan, contents | for_stock, new=new).close(None)
-    except SaveIsRunningError:
-        if not resume:
-            raise
-        if not files.has_file(f"{root}/tfsnap/pipeline"):  # The detached process may take over.
-            files.replace(f"{root}/tfsnap/pipeline", contents["tfsnap/pipeline"])
-    return DetachedJob(root, plan, address)
-
-
-def resume_stored(root: str, address: str | None, announce: Callable[[], None]) -> SaveJob:
     """Goes on with a save by running its stored pipeline, from the folder where it was begun."""
     plan = read_plan(root)
     if plan is None:
@@ -227,5 +132,11 @@ def resume_stored(root: str, address: str | None, announce: Callable[[], None]) 
         os.chdir(pipeline.folder)
     if address:
         service.count_workers(address, service.REACH_S)
+    if max_errors is not None:
+        pipeline = dataclasses.replace(pipeline, max_errors=max_errors)
+    try:
+        pipeline = checked(root, plan, pipeline, finished=False, may_replace=False)
+    except MismatchError as mismatch:
+        raise mismatch.as_refusal(root) from None
     writers = KernelWriters(pipeline, address, None)
     return ThreadJob(Caller(root, plan, {}, writers, new=False, joins=True), plan)

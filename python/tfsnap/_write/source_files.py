@@ -7,12 +7,14 @@ file that was merely copied or touched does not stop a resume.
 import bisect
 import json
 import os
+from collections.abc import Iterator
 
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._format import envelope
 from tfsnap._format.plan import Choices, source_range
 from tfsnap._fs import files
 from tfsnap._graph import op_kinds
+from tfsnap._graph.graph import Graph
 from tfsnap._write.pipeline import WritePipeline
 
 Stamps = dict[str, list[int] | None]
@@ -27,12 +29,20 @@ def snapshots_read(pipeline: WritePipeline) -> list[str]:
     return [os.fsdecode(path) for node in readers for path in graph.top.constant(node, 0)]
 
 
+def _read_in_helpers(graph: Graph) -> Iterator[tuple[str, int, int]]:
+    """Each file, with the first portion that reads it and the one after the last."""
+    for node in graph.upstream():
+        if node.op == op_kinds.IN_HELPERS:
+            names, portions = (graph.captured[name].numpy() for name in node.input[3:5])
+            yield from zip(map(os.fsdecode, names), *portions.T.tolist(), strict=True)
+
+
 def _listed_files(pipeline: WritePipeline) -> list[str]:
     graph = pipeline.graph
     nodes = graph.upstream()
+    paths = [name for name, _, _ in _read_in_helpers(graph)]
     if not any(node.op in op_kinds.FILE_READERS for node in nodes + graph.inner_nodes(nodes)):
-        return []
-    paths = []
+        return paths
     for strings in graph.string_arrays():
         names = [os.fsdecode(name) for name in strings.flat if len(name) < _LONGEST_PATH]
         if any(map(files.stamp, names[:_SAMPLE])):
@@ -59,11 +69,28 @@ def encode(stamps: Stamps) -> bytes:
     return envelope.wrap(b"SR", json.dumps(stamps).encode())
 
 
+def stored_stamps(root: str) -> Stamps:
+    return dict(json.loads(envelope.read(f"{root}/tfsnap/sources", b"SR") or b"{}"))
+
+
 def changes(root: str, folder: str) -> tuple[Stamps, list[str]]:
     """The stamps of the save's sources as they are now, and the files whose stamps differ."""
-    stored = json.loads(envelope.read(f"{root}/tfsnap/sources", b"SR") or b"{}")
+    stored = stored_stamps(root)
     now = _stamp_all(list(stored), folder)
     return now, [name for name in stored if stored[name] != now[name]]
+
+
+def _positions(pipeline: WritePipeline, wanted: set[str]) -> Iterator[tuple[str, int, int]]:
+    """Where in the source those files are, as far as that can be told."""
+    graph = pipeline.resolved
+    if pipeline.file_list != pipeline.source:
+        yield from (place for place in _read_in_helpers(graph) if place[0] in wanted)
+        return
+    source = VariantDataset(graph.build(pipeline.source), graph.flat_spec(pipeline.source))
+    batches = source.map(lambda name, *_: name).batch(4096).as_numpy_iterator()
+    for position, name in enumerate(os.fsdecode(name) for names in batches for name in names):
+        if name in wanted:
+            yield name, position, position + 1
 
 
 def parts_that_read(
@@ -71,18 +98,12 @@ def parts_that_read(
 ) -> dict[int, list[str]]:
     """For each part that may have read a changed file, those files."""
     everywhere = dict.fromkeys(range(choices.parts), changed) if changed else {}
-    if not changed or not pipeline.source or pipeline.file_list != pipeline.source:
+    if not changed or not pipeline.source:
         return everywhere
-    graph = pipeline.resolved
-    source = VariantDataset(graph.build(pipeline.source), graph.flat_spec(pipeline.source))
     starts = [source_range(choices, part)[0] for part in range(choices.parts)]
-    wanted = {os.fsencode(name): name for name in changed}
     found: dict[int, list[str]] = {}
-    position = 0
-    for names in source.map(lambda name, *_: name).batch(4096).as_numpy_iterator():
-        for name in names:
-            if name in wanted:
-                found.setdefault(bisect.bisect_right(starts, position) - 1, []).append(wanted[name])
-            position += 1
+    for name, begin, end in _positions(pipeline, set(changed)):
+        for part in range(bisect.bisect_right(starts, begin) - 1, bisect.bisect_left(starts, end)):
+            found.setdefault(part, []).append(name)
     located = {name for names in found.values() for name in names}
-    return found if len(located) == len(wanted) else everywhere
+    return found if len(located) == len(changed) else everywhere

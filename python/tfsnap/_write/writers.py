@@ -24,6 +24,7 @@ class ChangedSources(NamedTuple):
 class Writers(Protocol):
     address: str | None  # Of the dispatcher, if they are workers that can be lost.
     can_repeat: bool  # Whether two attempts at one part can run at once.
+    max_errors: int  # How many inputs they may leave out.
 
     def open(self, committer: Committer) -> ChangedSources:
         """Gets ready to write in the committer's staging folder."""

@@ -9,6 +9,7 @@ from tfsnap._graph.seeds import derive_seed
 from tfsnap._native.library import ops
 from tfsnap._read.steps.step import Later, Step, for_hosts
 from tfsnap._read.stream import StreamBuilder
+from tfsnap._read.view import View
 
 
 class Mix(Step):
@@ -33,6 +34,9 @@ class Mix(Step):
     def for_hosts(self, before: tf.data.Dataset, place: int) -> "Mix":
         sources = [for_hosts(steps, derive_seed(place, i)) for i, steps in enumerate(self._sources)]
         return Mix(sources, self._quotas, self._seed)
+
+    def views(self) -> list[View]:
+        return [view for steps in self._sources for view in steps[0].views()]
 
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
         for steps in self._sources:

@@ -17,6 +17,9 @@ class Read(Step):
     def again(self, before: tf.data.Dataset) -> "Read":
         return self
 
+    def views(self) -> list[View]:
+        return [self.view]
+
     def add_to(self, builder: StreamBuilder, later: Later) -> None:
         builder.read(self.view, later)
         for name in self.names:

@@ -62,6 +62,10 @@ class Step(abc.ABC):
         """The same call, with nothing left open on which hosts could disagree."""
         return self.again(before)
 
+    def views(self) -> list[View]:
+        """Those that it reads by itself."""
+        return []
+
     def fuse(self, view: View) -> View | None:
         """The view with this step at its end, if a view can run it."""
         return None

@@ -1,0 +1,193 @@
+#include "kernels/python/helper.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "absl/strings/str_split.h"
+
+namespace tfsnap {
+namespace {
+
+constexpr int kChannel = 3, kLifeline = 4;  // The helper's descriptors.
+constexpr int kSocketBytes = 4 << 20;
+
+struct Permission {
+  std::mutex mu;
+  std::vector<std::string> command;
+  std::string token;
+  bool for_anybody = false;
+};
+
+Permission& ThePermission() {
+  static auto* permission = new Permission;
+  return *permission;
+}
+
+template <typename T>
+std::string_view BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(T)};
+}
+
+absl::Status CannotStart(int error) {
+  return absl::UnavailableError(absl::StrCat(
+      "Cannot start a Python helper process: ", std::strerror(error), "."));
+}
+
+int Spawn(int channel, int lifeline, pid_t* pid) {
+  std::unique_lock lock(ThePermission().mu);
+  std::vector<std::string> command = ThePermission().command;
+  lock.unlock();
+  command.push_back(absl::StrCat(kChannel));
+  command.push_back(absl::StrCat(kLifeline));
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  const int spare = std::max({channel, lifeline, kLifeline}) + 1;
+  posix_spawn_file_actions_adddup2(&files, lifeline, spare);
+  posix_spawn_file_actions_adddup2(&files, channel, kChannel);
+  posix_spawn_file_actions_adddup2(&files, spare, kLifeline);
+  posix_spawn_file_actions_addclose(&files, spare);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  // In a session of its own, it does not get the terminal's Ctrl-C.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  const int error = posix_spawnp(pid, arguments[0], &files, &attributes,
+                                 arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return error;
+}
+
+}  // namespace
+
+absl::Status CheckPythonIsAllowed(const std::string& token) {
+  Permission& permission = ThePermission();
+  std::lock_guard lock(permission.mu);
+  if (!permission.command.empty() &&
+      (permission.for_anybody || token == permission.token)) {
+    return absl::OkStatus();
+  }
+  return absl::PermissionDeniedError(
+      "The pipeline has a Python function from another process, which this "
+      "one may not run. Start each worker with `tfsnap worker --allow_python`, "
+      "or use LocalCluster(allow_python=True).");
+}
+
+Helper::Helper(Tensor job)
+    : parent_(getpid()), job_(std::move(job)), job_size_(job_.TotalBytes()) {
+  unsent_ = {BytesOf(job_size_), job_.tensor_data()};
+}
+
+absl::StatusOr<std::unique_ptr<Helper>> Helper::Start(Tensor job) {
+  std::unique_ptr<Helper> self(new Helper(std::move(job)));
+  int channel[2], lifeline[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0) {
+    return CannotStart(errno);
+  }
+  self->channel_ = channel[0];
+  setsockopt(channel[1], SOL_SOCKET, SO_SNDBUF, &kSocketBytes, sizeof(int));
+  int error = pipe2(lifeline, O_CLOEXEC) == 0 ? 0 : errno;
+  if (!error) {
+    self->lifeline_ = lifeline[1];
+    error = Spawn(channel[1], lifeline[0], &self->pid_);
+    close(lifeline[0]);
+  }
+  close(channel[1]);
+  if (error) return CannotStart(error);
+  return self;
+}
+
+Helper::~Helper() {
+  End();
+  close(channel_);
+  close(lifeline_);
+}
+
+std::string Helper::End() {
+  const pid_t pid = std::exchange(pid_, 0);
+  if (pid <= 0 || getpid() != parent_) return "";
+  kill(-pid, SIGKILL);
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFSIGNALED(status)
+             ? absl::StrCat("by the signal \"", strsignal(WTERMSIG(status)),
+                            "\"")
+             : absl::StrCat("with status ", WEXITSTATUS(status));
+}
+
+void Helper::Ask(const HelperRequest& request) {
+  request_ = request;
+  unsent_.push_back(BytesOf(request_));
+  Send();
+}
+
+void Helper::Send() {
+  while (!unsent_.empty()) {
+    std::string_view& next = unsent_.front();
+    const ssize_t sent =
+        send(channel_, next.data(), next.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0) return;  // If the helper has ended, Receive finds that.
+    next.remove_prefix(sent);
+    if (next.empty()) unsent_.erase(unsent_.begin());
+  }
+}
+
+bool Helper::Receive(void* target, size_t size) {
+  while (received_ < size) {
+    const ssize_t got = recv(channel_, static_cast<char*>(target) + received_,
+                             size - received_, MSG_DONTWAIT);
+    if (got <= 0) {
+      is_lost_ = got == 0 || (errno != EAGAIN && errno != EINTR);
+      return false;
+    }
+    received_ += got;
+  }
+  received_ = 0;
+  return true;
+}
+
+std::optional<HelperMessage> Helper::Exchange() {
+  Send();
+  if (!coming_.bytes) {
+    if (!Receive(&coming_.head, sizeof(coming_.head))) return std::nullopt;
+    coming_.bytes.reset(new (std::nothrow) char[size_t(coming_.head.size)]);
+    if ((is_lost_ = !coming_.bytes)) return std::nullopt;
+  }
+  if (!Receive(coming_.bytes.get(), coming_.head.size)) return std::nullopt;
+  return std::move(coming_);
+}
+
+pollfd Helper::Awaited() const {
+  return {channel_, short(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+}
+
+bool Helper::HasWorked() {
+  clockid_t clock;
+  timespec used{};
+  if (clock_getcpuclockid(pid_, &clock) == 0) clock_gettime(clock, &used);
+  const int64_t hundredths = used.tv_sec * 100 + used.tv_nsec / 10'000'000;
+  return std::exchange(worked_, hundredths) != hundredths;
+}
+
+}  // namespace tfsnap
+
+// `command` has a word on each line.
+extern "C" void tfsnap_allow_python(const char* command, const char* token,
+                                    bool for_anybody) {
+  tfsnap::Permission& permission = tfsnap::ThePermission();
+  std::lock_guard lock(permission.mu);
+  permission.command = absl::StrSplit(command, '\n');
+  permission.token = token;
+  permission.for_anybody |= for_anybody;
+}

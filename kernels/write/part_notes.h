@@ -1,0 +1,60 @@
+// What the steps of a pipeline tell the PartRunner that runs them. They find it
+// among their iterator's resources.
+#ifndef TFSNAP_KERNELS_WRITE_PART_NOTES_H_
+#define TFSNAP_KERNELS_WRITE_PART_NOTES_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "kernels/common/dataset_support.h"
+#include "kernels/write/attempt.h"
+
+namespace tfsnap {
+
+// Whether any host would get this error from the same input.
+bool IsInputsFault(const absl::Status& error);
+
+// Thread-safe, but for the fields, which are set before any step runs.
+class PartNotes : public tensorflow::ResourceBase {
+ public:
+  // The result lives as long as `resources`.
+  static PartNotes* CreateIn(tensorflow::ResourceMgr* resources);
+  // Null outside a save.
+  static PartNotes* Of(IteratorContext* ctx);
+
+  // `attempt` may be null. So it is while the source is on its way to a part.
+  void Begin(Attempt* attempt);
+
+  // The input that is being worked on is `name`, and then any `number`.
+  void Took(std::shared_ptr<const std::string> name, int64_t number);
+  // Empty if none is known.
+  std::string Input() const;
+  int64_t input_number() const;
+
+  // Returns OK if the input that has raised `error` may be left out.
+  absl::Status Skip(const absl::Status& error, int64_t position);
+  // Fails the part, even if a later step ignores errors.
+  void Fail(const absl::Status& error);
+  absl::Status failure() const;
+  // The part is getting on, though it has no element to show.
+  void NoteWork();
+
+  std::string DebugString() const override { return "PartNotes"; }
+
+  bool is_cut = false, is_sample = false;
+  int64_t max_errors = 0;
+  int64_t salt = 0;  // Changes what Python's seeded generators draw.
+  std::shared_ptr<void> helpers;  // They are kept from part to part.
+
+ private:
+  mutable std::mutex mu_;
+  Attempt* attempt_ = nullptr;
+  std::shared_ptr<const std::string> name_;
+  int64_t number_ = -1, skipped_ = 0;
+  absl::Status failure_;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_WRITE_PART_NOTES_H_

@@ -1,0 +1,99 @@
+"""The structure of elements without TensorFlow's classes, and how it is inferred from some."""
+
+import collections
+import dataclasses
+import datetime
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfsnap._python.failures import UnfitError
+
+STRING = np.dtype(object)
+TEXTS = (str, bytes, bytearray, os.PathLike, datetime.date, datetime.time)
+Structure = Any  # Dicts and tuples of Field.
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    dtype: np.dtype
+    shape: tuple[int | None, ...]
+    ragged_rank: int = 0
+
+    @classmethod
+    def in_lists(cls, dtype: np.dtype, shape: tuple[int | None, ...], lists: int) -> "Field":
+        """`shape` begins with that many levels of lists, whose rows may differ in length."""
+        unknown = [axis for axis, size in enumerate(shape) if size is None]
+        return cls(dtype, shape, max(unknown, default=0) if lists else 0)
+
+    def __str__(self) -> str:
+        name = "string" if self.dtype == STRING else self.dtype.name
+        return f"{name} of shape {list(self.shape)}" if self.shape else f"a scalar {name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    structure: Structure
+    one_each: bool  # Whether each input must give exactly one element.
+
+
+class NoValueError(UnfitError):
+    """The sample has only nulls or empty lists in some place."""
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return frozenset(value)
+    if isinstance(value, tuple):
+        return len(value)
+    if isinstance(value, list | range):
+        return list
+    return str if isinstance(value, TEXTS) else np.ndarray
+
+
+def _array_field(values: list[Any], where: str, lists: int) -> Field:
+    arrays = [np.asarray(value) for value in values]
+    own = [a.dtype for a, v in zip(arrays, values, strict=True) if type(v) not in (int, float)]
+    plain = {
+        np.dtype("f4" if type(v) is float else "i8") for v in values if type(v) in (int, float)
+    }
+    if arrays[0].dtype.kind in "OUS" and all(isinstance(x, TEXTS) for x in arrays[0].flat):
+        dtype = STRING
+    elif unfit := [v for a, v in zip(arrays, values, strict=True) if a.dtype.kind in "OMm"]:
+        raise UnfitError(
+            f"{where} is of type {type(unfit[0]).__name__}, which no tensor holds. Have the "
+            "function turn it into numbers or strings"
+        )
+    elif np.dtype("f4") in plain and not any(dtype.kind in "fc" for dtype in own):
+        dtype = np.dtype("f4")
+    else:
+        dtype = np.result_type(*own, 0) if plain and own else np.result_type(*own, *plain)
+    shapes = [array.shape for array in arrays if array.ndim == arrays[0].ndim]
+    sizes = [size[0] if len(set(size)) == 1 else None for size in zip(*shapes, strict=True)]
+    return Field.in_lists(dtype, (*[None] * lists, *sizes), lists)
+
+
+def infer(values: list[Any], where: str = "element", lists: int = 0) -> Structure:
+    """The structure that most of the values have. A list of dicts becomes a dict of lists."""
+    values = [value for value in values if value is not None]
+    if not values:
+        raise NoValueError(f"{where} has only nulls or empty lists in the first elements")
+    kind = collections.Counter(map(_kind, values)).most_common(1)[0][0]
+    values = [value for value in values if _kind(value) == kind]
+    if kind is list:
+        return infer([item for value in values for item in value[:256]], where, lists + 1)
+    if kind is str:
+        return Field.in_lists(STRING, (None,) * lists, lists)
+    if kind is np.ndarray:
+        return _array_field(values, where, lists)
+
+    def child(key: Any) -> Structure:
+        return infer([value[key] for value in values], f"{where}[{key!r}]", lists)
+
+    if isinstance(kind, int):
+        return tuple(map(child, range(kind)))
+    if not all(isinstance(key, str) for key in kind):
+        raise UnfitError(f"{where} is a dict whose keys are not all strings")
+    return {key: child(key) for key in values[0]}

@@ -1,0 +1,108 @@
+"""Deletes a snapshot, and nothing else that is in its folder."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from tfsnap._base import errors
+from tfsnap._format.plan import Plan, read_plan
+from tfsnap._fs import files
+from tfsnap._graph import op_kinds
+from tfsnap._write.committer import Committer, SaveIsRunningError
+from tfsnap._write.pipeline import WritePipeline
+
+_MARKS = ("snapshot.metadata", "tfsnap/plan")  # They go last, so that a crash leaves a snapshot.
+_FOLDERS = re.compile(
+    r"chunks|tfsnap(/(index|log|skipped|staging(/[0-9a-f]{16})?))?"
+    r"|streams(/stream_\d+(/.+)?)?|\d+(/\d+\.shard)?"  # These two are stock's.
+)
+_FILES = re.compile(
+    r"DONE|ERROR|dataset_(spec\.pb|def\.proto)|snapshot\.metadata"
+    r"|(chunks|tfsnap/index)/chunk_\d+_\d+_\d+|tfsnap/(log|skipped)/\d+"
+    r"|tfsnap/(plan|sources|steps|code|metadata|manifest|pipeline|lease|staging/[0-9a-f]{16}/.+)"
+    r"|streams/stream_\d+/.+|\d+/\d+\.shard/\d+\.snapshot"
+)
+_READERS = {"TfsnapReadDataset", "LoadDataset", "ListSnapshotChunksDataset"}
+_LONGEST_PATH = 4096
+
+
+def has_snapshot(root: str) -> bool:
+    return any(files.exists(f"{root}/{mark}") for mark in _MARKS)
+
+
+def _own_entries(root: str, folder: str = "") -> Iterator[tuple[str, bool]]:
+    """The snapshot's files, and after them their folders. It follows no link."""
+    for name in files.names_in(f"{root}/{folder}".rstrip("/")):
+        entry = f"{folder}{name}"
+        is_file = bool(_FILES.fullmatch(entry))
+        if _FOLDERS.fullmatch(entry) and tf.io.gfile.isdir(f"{root}/{entry}"):
+            if not os.path.islink(f"{root}/{entry}"):
+                yield from _own_entries(root, f"{entry}/")
+                yield entry, False
+        elif is_file:
+            yield entry, True
+
+
+def reads_from(pipeline: WritePipeline, root: str) -> bool:
+    """Whether the pipeline reads the snapshot, as a whole or by its files."""
+    graph, real = pipeline.graph, os.path.realpath(root)
+    readers = [
+        scope.constant(node, 0)
+        for scope, node in graph.scoped_nodes(graph.upstream())
+        if node.op in _READERS
+    ]
+    strings = graph.string_arrays(in_functions=True)
+
+    def paths(arrays: list, having: bytes = b"") -> Iterator[str]:
+        for name in (name for array in arrays for name in array.flat):
+            if 0 < len(name) < _LONGEST_PATH and b"\0" not in name and re.search(having, name):
+                yield os.path.realpath(os.fsdecode(name).removeprefix("file://"))
+
+    if real in paths(strings if any(r is None for r in readers) else readers):
+        return True
+    reads_files = any(n.op in op_kinds.PATH_INPUTS for _, n in graph.scoped_nodes(graph.upstream()))
+    inside = paths(strings if reads_files else [], rb"chunks/|\.shard")
+    return any(path.startswith(f"{real}/") for path in inside)
+
+
+def _take_over(root: str, plan: Plan | None) -> Committer | None:
+    """So that of several callers only one deletes, and none deletes a save that is running."""
+    try:
+        return Committer(root, plan, {}, new=False) if plan else None
+    except tf.errors.DataLossError:
+        return None
+    except SaveIsRunningError:
+        raise errors.make(
+            SaveIsRunningError,
+            f"Cannot overwrite {root}: another process is saving there. Stop that first.",
+        ) from None
+
+
+def plan_to_replace(root: str) -> Plan | None:
+    with contextlib.suppress(tf.errors.DataLossError, tf.errors.UnimplementedError):
+        return read_plan(root)
+    return None
+
+
+def delete_snapshot(root: str, plan: Plan | None) -> None:
+    """`plan` is the one that the caller has found there."""
+    if plan_to_replace(root) != plan:
+        raise errors.make(SaveIsRunningError, f"Another process has just overwritten {root}.")
+    committer = _take_over(root, plan)
+    try:
+        files.remove(f"{root}/DONE")
+        entries = list(_own_entries(root))
+        paths = [f"{root}/{name}" for name, is_file in entries if is_file and name not in _MARKS]
+        files.map_io(files.remove, paths, local=files.is_local(root))
+    finally:
+        if committer:
+            committer.lease.release(remove=True)
+    for name, is_file in entries:
+        if not is_file and files.is_local(root):
+            with contextlib.suppress(OSError):  # It has other files.
+                os.rmdir(f"{root}/{name}")
+    for mark in _MARKS:
+        files.remove(f"{root}/{mark}")

@@ -1,0 +1,190 @@
+"""A resume notices edits, `overwrite` replaces only a snapshot, and metadata comes back."""
+
+import os
+import subprocess
+import uuid
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfsnap
+from support import Dataset, contents, ints, slowly
+from tfsnap._cli import inspection
+from tfsnap._python.code_hash import code_hash
+
+INT = tf.TensorSpec([], tf.int64)
+
+
+def in_op(call, **options):
+    return lambda f: Dataset.range(80).map(lambda n: call(f, [n], tf.int64, **options))
+
+
+KINDS = {
+    "from_sequence": lambda f: tfsnap.from_sequence(range(80), f),
+    "py_function": in_op(tf.py_function),
+    "numpy_function": in_op(tf.numpy_function, stateful=False),
+    "from_generator": lambda f: Dataset.from_generator(
+        lambda: map(f, range(80)), output_signature=INT
+    ),
+}
+
+
+def saved(dataset, path, **options):
+    tfsnap.distributed_save(dataset, path, **options).wait(120)
+    return ints(tfsnap.load(path))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_edited_function_is_refused_or_warned_of(kind, tmp_path, caplog):
+    make, path = KINDS[kind], tmp_path / "s"
+
+    def plus(k):
+        return make(lambda n: np.int64(int(n) + k * (int(n) > 78)))
+
+    first = saved(plus(0), path)
+    before = contents(path)
+    assert saved(plus(0), path, resume=True, overwrite=True) == first
+    assert contents(path) == before and "has changed" not in caplog.text
+    assert saved(make(lambda n: np.int64(n)), path, resume=True) == first
+    assert "code or closure" in caplog.text
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"Python code.*overwrite=True"):
+        saved(plus(1), path, resume=True)
+    assert contents(path) == before
+    assert saved(plus(1), path, resume=True, overwrite=True) == [*range(79), 80]
+
+
+@pytest.mark.parametrize("kind", ["from_sequence", "py_function"])
+def test_a_function_with_randomness_is_not_refused(kind, tmp_path):
+    def make():
+        rng = np.random.default_rng()
+        return [lambda n: int(rng.integers(2)), lambda n: uuid.uuid4().int % 2]
+
+    for n in range(2):
+        first = saved(KINDS[kind](make()[n]), tmp_path / str(n))
+        assert saved(KINDS[kind](make()[n]), tmp_path / str(n), resume=True) == first
+
+
+def test_a_generator_that_ends_sooner_is_refused_and_one_that_is_used_up_is_not(tmp_path):
+    numbers = iter(range(9))
+    for _ in range(2):
+        once = Dataset.from_generator(lambda: numbers, output_signature=INT)
+        assert saved(once, tmp_path / "s", resume=True) == [*range(9)]
+    with pytest.raises(tf.errors.FailedPreconditionError, match="element 5 of part 0"):
+        shorter = Dataset.from_generator(lambda: range(5), output_signature=INT)
+        saved(shorter, tmp_path / "s", resume=True)
+
+
+def test_other_items_are_refused(tmp_path):
+    saved(tfsnap.from_sequence([*range(999)]), tmp_path / "s")
+    with pytest.raises(tf.errors.FailedPreconditionError, match="differs in its inputs"):
+        saved(tfsnap.from_sequence([*range(99), 0, *range(100, 999)]), tmp_path / "s", resume=True)
+
+
+@pytest.mark.parametrize("in_python", [False, True])
+def test_only_a_source_with_other_contents_is_stale(in_python, tmp_path):
+    paths = [tmp_path / f"{n}.txt" for n in range(40)]
+    for path in paths:
+        path.write_text("old")
+
+    def resumed(**options):
+        if in_python:
+            text = tf.TensorSpec([], tf.string)
+            dataset = tfsnap.from_sequence(paths, lambda p: p.read_text(), output_signature=text)
+        else:
+            dataset = Dataset.from_tensor_slices(list(map(str, paths))).map(tf.io.read_file)
+        return saved(dataset, tmp_path / "s", resume=True, **options)
+
+    assert resumed() == [b"old"] * 40
+    os.utime(paths[3], (1, 1))
+    paths[0].unlink()
+    assert resumed() == resumed(overwrite=True) == [b"old"] * 40
+    paths[0].write_text("old")
+    paths[11].write_text("new")
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"source .* has changed"):
+        resumed()
+    assert resumed(overwrite=True)[10:12] == [b"old", b"new"]
+
+
+def test_the_hash_of_code_ignores_where_it_stands():
+    def defined(source):
+        exec(compile(source, f"cell{len(source)}.py", "exec"), names := {})
+        return code_hash(names["f"])
+
+    source = "STOP = {'a', 'b'}\nclass C:\n def m(self): return 1\nc = C()\nf = lambda: (STOP, c)"
+    assert defined(source) == defined(f"# A comment.\n\n{source}")
+    edits = [source.replace(*edit) for edit in [("'b'", "'c'"), ("return 1", "return 2")]]
+    assert len({*map(defined, [source, *edits])}) == 3
+
+
+def test_overwrite_deletes_only_the_snapshot(tmp_path):
+    path = tmp_path / "s"
+    Dataset.range(3).save(str(path))
+    for old in ("stock's", "ours", "damaged"):
+        ours = {path / name: old.encode() for name in ("notes.txt", "chunks/a", "tfsnap/b", "7/c")}
+        for file, data in ours.items():
+            file.parent.mkdir(exist_ok=True)
+            file.write_bytes(data)
+        if old == "damaged":
+            (path / "tfsnap/plan").write_bytes(b"x")
+        assert saved(Dataset.range(len(old)), path, overwrite=True) == [*range(len(old))]
+        assert ours.items() <= contents(path).items() and not list(path.rglob("*.snapshot"))
+        assert len(list(path.glob("chunks/chunk_*"))) == len(old)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/DONE").touch()
+    with pytest.raises(tf.errors.AlreadyExistsError, match="DONE"):
+        saved(Dataset.range(3), tmp_path / "other", overwrite=True)
+
+
+def test_overwrite_keeps_the_snapshot_if_the_new_save_cannot_begin(save, tmp_path):
+    path = save(Dataset.range(5), compression=None)
+    (link := tmp_path / "link").symlink_to(path)
+    before, names = contents(path), Dataset.from_tensors(str(path))
+    for dataset in (
+        tfsnap.load(link).shuffle(3).map(abs),
+        Dataset.load(str(path)),
+        names.flat_map(lambda name: tfsnap.load(name, INT)),
+        tf.data.TFRecordDataset([str(file) for file in path.glob("chunks/*")]),
+        Dataset.range(3).repeat(),
+    ):
+        with pytest.raises(ValueError, match=r"its own source|infinite"):
+            saved(dataset, path, overwrite=True)
+    assert contents(path) == before
+
+
+def test_overwrite_cancels_this_processes_own_save(tmp_path):
+    old = tfsnap.distributed_save(Dataset.range(10**6).map(slowly), tmp_path / "s")
+    assert saved(Dataset.range(2), tmp_path / "s", overwrite=True) == [0, 1]
+    with pytest.raises(tf.errors.CancelledError):
+        old.wait(0)
+
+
+@pytest.mark.slow
+def test_ranks_that_all_overwrite_a_stale_snapshot_end_with_one_new_one(save, processes):
+    path = save(Dataset.range(40))
+    code = """
+        dataset = tf.data.Dataset.range(5, 900)
+        print(flush=True), input()
+        tfsnap.distributed_save(dataset, sys.argv[1], resume=True, overwrite=True).wait(60)
+        print([int(n) for n in tfsnap.load(sys.argv[1])] == [*range(5, 900)])
+        """
+    ranks = [processes.script(code, path, stdin=subprocess.PIPE) for _ in range(3)]
+    for rank in [rank for rank in ranks if rank.stdout.readline()]:
+        print(file=rank.stdin, flush=True)
+    assert [processes.finish(rank) for rank in ranks] == ["True\n"] * 3
+
+
+def test_metadata_and_repr(tmp_path, hundred):
+    path, metadata = tmp_path / "s", {"classes": ("é", "b"), "mean": np.array([0.5])}
+    saved(Dataset.range(3), path, metadata=metadata)
+    dataset = tfsnap.load(path).map(abs).batch(2)
+    assert dataset.metadata == {"classes": ["é", "b"], "mean": [0.5]}
+    assert '["é", "b"]' in inspection.as_text(inspection.inspect(str(path)))
+    assert repr(dataset).startswith(f"<tfsnap.Dataset '{path}', length=2, element_spec=Tensor")
+    saved(Dataset.range(3), path, resume=True, metadata=7)
+    assert dataset.metadata == 7 and tfsnap.load(hundred).metadata is None
+    with pytest.raises(ValueError, match="different metadata"):
+        _ = tfsnap.load([path, hundred]).metadata
+    for wrong in ({0: "cat"}, {1j}, float("nan")):
+        with pytest.raises((TypeError, ValueError), match="`metadata` must be a JSON value"):
+            saved(Dataset.range(3), tmp_path / "t", metadata=wrong)
