@@ -78,7 +78,8 @@ def _parts(value: Any) -> Any:
 
 
 def code_hash(value: Any) -> str:
-    digest, seen = hashlib.sha256(), {}
+    digest = hashlib.sha256()
+    seen: dict[int, Any] = {}
 
     def add(value: Any, depth: int) -> None:
         if type(value) in _PLAIN:

@@ -161,7 +161,8 @@ def _content(items: Any) -> Any:
     if isinstance(items, range):
         return items
     if isinstance(items, np.ndarray) and items.dtype != object:
-        return items.shape, hashlib.sha256(np.ascontiguousarray(items).view(np.uint8)).hexdigest()
+        as_bytes = np.ascontiguousarray(items).view(np.uint8)
+        return items.shape, hashlib.sha256(as_bytes.data).hexdigest()
     try:
         return json.dumps(items, default=os.fspath) if isinstance(items, list | tuple) else None
     except (TypeError, ValueError):
