@@ -81,7 +81,7 @@ def test_a_failed_save_raises_its_error_everywhere(address, tmp_path):
     )
     job = tfsnap.distributed_save(failing, path, address)
     for read in (job.wait, lambda: list(early), lambda: tfsnap.load(path)):
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)bad row.*number 30"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)bad row.*element 30"):
             read()
     for load in (tfsnap.load, Dataset.load):
         with pytest.raises(ValueError, match="bad row"):

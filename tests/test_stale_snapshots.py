@@ -170,7 +170,8 @@ def test_ranks_that_all_overwrite_a_stale_snapshot_end_with_one_new_one(save, pr
         """
     ranks = [processes.script(code, path, stdin=subprocess.PIPE) for _ in range(3)]
     for rank in [rank for rank in ranks if rank.stdout.readline()]:
-        print(file=rank.stdin, flush=True)
+        rank.stdin.write(b"\n")
+        rank.stdin.flush()
     assert [processes.finish(rank) for rank in ranks] == ["True\n"] * 3
 
 

@@ -133,6 +133,7 @@ class Save:
         get = self.disk.get
         assert get(f"{ROOT}/DONE") and not get(f"{ROOT}/ERROR")
         plan = read_plan(ROOT, Mount(self.disk, Process(self.world), Faults()))
+        assert get(f"{ROOT}/tfsnap/manifest"), "a finished snapshot has no manifest"
         chunks = plan.decode_commits(get(f"{ROOT}/tfsnap/manifest").data, b"MF", "manifest")
         assert sorted(self.disk.folders[f"{ROOT}/chunks"]) == sorted(c.name for c in chunks)
         elements = []
