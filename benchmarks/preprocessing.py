@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import json
+import multiprocessing
 import shutil
 import statistics
 import subprocess
@@ -21,6 +22,7 @@ from absl import flags
 from tokenizers import Tokenizer
 
 import tfsnap
+from contenders import tokenizing
 from harness import REPEATS, medians, report, versus
 
 PEERS_PYTHON = flags.DEFINE_string(
@@ -59,15 +61,21 @@ def _tidy(folder: Path) -> None:
     shutil.rmtree(folder / "out", ignore_errors=True)
 
 
+def _stored_tokenizer(folder: Path) -> str:
+    Tokenizer.from_pretrained("openai-community/gpt2").save(f"{folder}/gpt2.json")
+    return f"{folder}/gpt2.json"
+
+
+def _tokens(stored: str, files: list[str]) -> Any:
+    def encode(batch: Any) -> Any:
+        return {"tokens": tokenizing.encode(stored, batch["text"])}
+
+    return tfsnap.from_files(files, encode, columns=["text"], batch_size=1000)
+
+
 def tokenize(folder: Path) -> None:
-    tokenizer, stored = Tokenizer.from_pretrained("openai-community/gpt2"), f"{folder}/gpt2.json"
-    tokenizer.save(stored)
-
-    def tokens(files: list[str]) -> Any:
-        def encode(batch: Any) -> Any:
-            return {"tokens": [each.ids for each in tokenizer.encode_batch_fast(batch["text"])]}
-
-        return tfsnap.from_files(files, encode, columns=["text"], batch_size=1000)
+    stored = _stored_tokenizer(folder)
+    tokens = functools.partial(_tokens, stored)
 
     def ours(files: list[str]) -> tuple[float, int]:
         start = time.perf_counter()
@@ -101,7 +109,9 @@ def tokenize(folder: Path) -> None:
     report("From `from_files` to the first batch", f"{time.perf_counter() - start:.1f} s", "5 s")
     job.cancel(), _tidy(folder)
 
-    peaks = []
+
+def tokenize_memory(folder: Path) -> None:
+    tokens, peaks = functools.partial(_tokens, _stored_tokenizer(folder)), []
     for times_over in (1, 10):
         large = folder / "large.jsonl"
         large.write_bytes(
@@ -127,18 +137,22 @@ def plain_python(folder: Path) -> None:
 
     files = _corpus(folder)["JSON Lines"]
 
-    def on_one_core() -> None:
-        for file in files:
+    def loop(share: list[str] = files) -> None:
+        for file in share:
             with open(file) as lines:
                 collections.deque((count_letters(json.loads(line)) for line in lines), 0)
 
+    def two_loops() -> None:
+        fork = multiprocessing.get_context("fork")
+        processes = [fork.Process(target=loop, args=[files[n::2]]) for n in range(2)]
+        for step in (fork.Process.start, fork.Process.join):
+            collections.deque(map(step, processes), 0)
+
     tidy = functools.partial(_tidy, folder)
     ours = _saver(folder, lambda: tfsnap.from_files(files, count_letters))
-    report(
-        "A function in pure Python, against a loop",
-        versus(*medians(ours, on_one_core, tidy=tidy)),
-        "1.7x",
-    )
+    own, one, two = medians(ours, loop, two_loops, tidy=tidy)
+    report("A function in pure Python, against a loop", versus(own, one), "1.7x")
+    report("The same, against a loop in each of two processes", versus(own, two), "")
 
     many = _corpus(folder)["Parquet"] * 10
     ours = _saver(folder, lambda: tfsnap.from_files(many))

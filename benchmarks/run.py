@@ -34,6 +34,7 @@ SECTIONS = {
         writing.save,
         writing.costly,
         preprocessing.tokenize,
+        preprocessing.tokenize_memory,
         preprocessing.plain_python,
         writing.follow,
         writing.slices,

@@ -59,11 +59,12 @@ def test_a_traceback_reaches_the_caller_from_a_worker_that_is_allowed(tmp_path, 
         return 600 // (n - 60)
 
     dataset = tfsnap.from_sequence(range(99), inverse)
+    traceback = r"(?s)item 60: Zero.*test_helpers.py.*in inverse\s+return 600"
     with pytest.raises(tf.errors.PermissionDeniedError, match="--allow_python"):
         tfsnap.distributed_save(dataset, tmp_path / "s", cluster.address).wait(120)
     with tfsnap.LocalCluster(1, allow_python=True) as allowed:
         job = tfsnap.distributed_save(dataset, tmp_path / "s", allowed.address, resume=True)
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)item 60: Zero.*in inverse"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=traceback):
             job.wait(120)
         options = {"resume": True, "max_errors": 1}
         job = tfsnap.distributed_save(dataset, tmp_path / "s", allowed.address, **options)

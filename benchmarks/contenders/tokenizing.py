@@ -21,11 +21,19 @@ import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
 CORES, BATCH = len(os.sched_getaffinity(0)), 1000
-load_tokenizer = functools.cache(Tokenizer.from_file)
+
+
+@functools.cache
+def load_tokenizer(file: str) -> Any:
+    """The library's fastest call for a batch, which changed in its version 1."""
+    tokenizer = Tokenizer.from_file(file)
+    if hasattr(tokenizer, "compile"):
+        return tokenizer.compile().encode_batch
+    return tokenizer.encode_batch_fast
 
 
 def encode(tokenizer: str, texts: list[str]) -> list[list[int]]:
-    return [each.ids for each in load_tokenizer(tokenizer).encode_batch_fast(texts)]
+    return [each.ids for each in load_tokenizer(tokenizer)(texts)]
 
 
 def batches(file: str) -> Iterator[list[str]]:

@@ -84,7 +84,7 @@ def _dense(field: Field) -> Encoder:
     def integers(value: Any, row: Row) -> None:
         if type(value) is not list or (value and type(value[0]) is not int):
             return general(value, row)
-        row += INT.pack(len(value)), b"", array.array("q", value).tobytes()
+        row += INT.pack(len(value)), b"", struct.pack(f"<{len(value)}q", *value)
 
     if not shape:
         return text if dtype == STRING else scalar if dtype in _SCALARS else general

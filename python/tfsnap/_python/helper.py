@@ -6,6 +6,7 @@ the layout. With a layout it serves portions. Without one it runs a trial, and r
 
 import contextlib
 import fcntl
+import gc
 import io
 import os
 import pickle
@@ -95,6 +96,7 @@ def main() -> None:
     os.set_inheritable(descriptor, False)
     os.environ.update(_ENVIRONMENT | os.environ)
     sys.argv[1:] = []
+    gc.set_threshold(10_000)  # Or it collects within each batch, and walks all the lists in it.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # A worker's standard output may be a pipe that nobody reads.
     channel = wire.Channel(descriptor)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import io
+import marshal
 import os
 import pickle
 import random
@@ -11,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,8 @@ class _Pickler(cloudpickle.Pickler):
     generators: list[Any]
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):  # Cloudpickle drops the file name of tracebacks.
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
             self.generators.append(value)
         return super().reducer_override(value)
