@@ -45,8 +45,8 @@ def batches(file: str) -> Iterator[list[str]]:
     return (texts[i : i + BATCH] for i in range(0, len(texts), BATCH))
 
 
-def count_tokens(tokenizer: str, share: int) -> int:
-    return sum(len(ids) for texts in _in_memory[share::CORES] for ids in encode(tokenizer, texts))
+def count_tokens(tokenizer: str, batch: int) -> int:
+    return sum(map(len, encode(tokenizer, _in_memory[batch])))
 
 
 _in_memory: list[list[str]] = []
@@ -58,7 +58,8 @@ def alone(tokenizer: str, _: str, files: list[str]) -> tuple[float, int]:
     load_tokenizer(tokenizer)
     with multiprocessing.get_context("fork").Pool(CORES) as pool:
         start = time.perf_counter()
-        tokens = sum(pool.map(functools.partial(count_tokens, tokenizer), range(CORES)))
+        count = functools.partial(count_tokens, tokenizer)
+        tokens = sum(pool.imap_unordered(count, range(len(_in_memory))))
         return time.perf_counter() - start, tokens
 
 
