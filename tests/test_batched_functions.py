@@ -296,3 +296,29 @@ def test_a_filter_never_decides_by_floats_that_a_batch_would_round(path):
         return mapped.filter(lambda r: r[key] > 1).batch(8)
 
     assert "on batches" in how(build("n")) and "row by row" in how(build("x"))
+
+
+def almost_whole(n):
+    return tf.exp(m.log(tf.cast(n, tf.float32)))
+
+
+def whole(x):
+    return tf.cast(x, tf.int32)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda d: d.map(almost_whole).map(whole).batch(64),
+        lambda d: d.map(almost_whole).batch(64).map(tf.negative).map(whole),
+        lambda d: d.shuffle(9, 1).map(almost_whole).enumerate().map(lambda _, x: x // 1).batch(64),
+        lambda d: d.shuffle(9, 1).batch(64).map(lambda n: whole(almost_whole(n))),
+        lambda d: d.map(lambda n: tf.cast(tf.cast(n, tf.float32) * 1.2, tf.uint8)).batch(64),
+    ],
+)
+def test_no_integer_depends_on_how_many_rows_are_computed_at_once(build, save):
+    numbers = tf.data.Dataset.range(1, 1025)
+    path, expected = save(numbers), [batch.numpy().tolist() for batch in build(numbers)]
+    assert [batch.numpy().tolist() for batch in build(tfsnap.load(path))] == expected
+    hosts = [build(tfsnap.load(path)).host_shard(i, 3) for i in range(3)]
+    assert [tf.concat(s, 0).numpy().tolist() for s in zip(*hosts, strict=True)] == expected

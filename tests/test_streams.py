@@ -482,3 +482,10 @@ def test_a_nested_column_that_is_missing_or_ambiguous_is_explained(save):
     ):
         with pytest.raises(ValueError, match=message):
             tfsnap.load(path, columns=[column])
+
+
+def test_a_cache_that_never_fills_gives_other_rows_in_each_pass_as_stocks_does(hundred):
+    def build(dataset):
+        return dataset.shuffle(9, seed=1).cache().take(4).repeat(3).batch(4)
+
+    assert ints(build(tfsnap.load(hundred))) == ints(build(Dataset.range(100)))

@@ -122,4 +122,12 @@ def keeps_rows_apart(function: ElementFunction) -> bool:
                 return False
         ranks.update((tensor.name, rank) for tensor in op.outputs)
     results = (function.graph.outputs[result].name for result in function.computed)
-    return not function.has_effects and all(name in ranks for name in results)
+    if function.has_effects or batched_ops.may_depend_on_size(function.working_ops):
+        return False
+    return all(name in ranks for name in results)
+
+
+def exact_inputs(function: ElementFunction, exact_results: frozenset[int]) -> frozenset[int]:
+    """The columns that must not be rounded otherwise than in single rows, if some results must."""
+    tensors = [t for op in function.working_ops for t in batched_ops.sensitive_inputs(op)]
+    return function.columns_of(tensors) | function.columns_behind(exact_results)

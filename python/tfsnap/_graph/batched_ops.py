@@ -135,13 +135,35 @@ def may_fail(call: Call) -> bool:
     return op.type in _FALLIBLE or not is_static
 
 
+def _is_inexact(tensor: tf.Tensor) -> bool:
+    return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
+
+
+def sensitive_inputs(op: tf.Operation) -> list[tf.Tensor]:
+    """The floats whose last bit can make a large difference to an op's results."""
+    is_smooth = op.type in RULES.keys() - _JUMPING and all(map(_is_inexact, op.outputs))
+    if is_smooth or op.type in ("Shape", "Size", "Identity", "IdentityN"):
+        return []
+    return [*filter(_is_inexact, op.inputs)]
+
+
+def _truncates(op: tf.Operation) -> bool:
+    return op.type == "Cast" and _is_inexact(op.inputs[0]) and op.outputs[0].dtype.is_integer
+
+
+def may_depend_on_size(ops: list[tf.Operation]) -> bool:
+    """Whether more than the last bits can depend on how many values the ops get at once."""
+    rounds = any(op.type in _ROUNDING for op in ops)
+    return any(_truncates(op) or (rounds and sensitive_inputs(op)) for op in ops)
+
+
 def rewrite(call: Call) -> list[Value]:
     op = call.op
     if op.type not in RULES:
         raise NoBatchedForm(f"{op.type} has no batched form")
-    inexact = [t.dtype.is_floating or t.dtype.is_complex for t in op.outputs]
-    rounded = any(value.rounded for value in call.inputs) and op.type not in ("Shape", "Size")
-    if rounded and (op.type in _JUMPING or not all(inexact)):
+    inexact = [*map(_is_inexact, op.outputs)]
+    rounded = any(value.rounded for value in call.inputs)
+    if rounded and sensitive_inputs(op):
         raise call.refuse("a float that could be rounded otherwise in a batch")
     results = RULES[op.type](call)
     if isinstance(results, Value):
@@ -168,6 +190,10 @@ def _all_raised(call: Call) -> list[tf.Tensor]:
 
 @_rule(_BROADCASTING)
 def _broadcasting(call: Call) -> Any:
+    if _truncates(call.op):  # Out of range, vector instructions saturate and scalar ones wrap.
+        floats, to = call.inputs[0].tensor, call.op.outputs[0].dtype
+        floats = floats if floats.dtype == tf.float64 else tf.cast(floats, tf.float32)
+        require(Value((floats > to.min - 1.0) & (floats < to.max + 1.0), stacked=True))
     # Otherwise `==` gives one False for shapes that do not fit.
     strict = (
         {"incompatible_shape_error": {"b": True}} if call.op.type in ("Equal", "NotEqual") else {}

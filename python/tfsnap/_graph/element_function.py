@@ -117,7 +117,10 @@ class ElementFunction:
 
     def columns_behind(self, results: Iterable[int]) -> frozenset[int]:
         """The columns on which some results depend."""
-        ops = needed_ops(self.graph, (self.graph.outputs[r].op for r in results), control=False)
+        return self.columns_of(self.graph.outputs[r] for r in results)
+
+    def columns_of(self, tensors: Iterable[tf.Tensor]) -> frozenset[int]:
+        ops = needed_ops(self.graph, (tensor.op for tensor in tensors), control=False)
         return frozenset(self._columns[op] for op in ops if op in self._columns)
 
     @functools.cached_property

@@ -125,7 +125,10 @@ class Dataset(VariantDataset):
             return Dataset(old.then(step.again(old.stock)), None, self)
         return self._left_to_stock(step.stock, step.name, "it comes after `host_shard`")
 
-    def _subsequence(self, method: str, *given: Any, name: str | None) -> "Dataset":
+    def _subsequence(self, method: str, *given: Any, name: str | None) -> Any:
+        if method == "take" and self._pipeline.caches_a_new_order and not self._pipeline.shares:
+            why = "it ends each pass before `cache` is full, so each pass is shuffled anew"
+            return self._left_to_stock(self._pipeline.stock.take(*given, name), method, why)
         numbers = [n for n in map(arguments.constant_integer, given) if n is not None]
         if len(numbers) == len(given):
             note_half(self._pipeline, method, *numbers)

@@ -38,7 +38,7 @@ def how_it_resumes(pipeline: ReadPipeline) -> str:
             "so it has no host_shard, and `distribute` resumes it by a replay."
         )
     return (
-        "It resumes by a seek, on any number of hosts. Its state has the numbers of the rows that "
+        "It resumes by a seek, on any number of hosts. Its state has the numbers of any rows that "
         "are in its buffers."
     )
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfsnap._base import specs, tf_private
 from tfsnap._base.variant_dataset import apply_op
 from tfsnap._native.library import ops
-from tfsnap._read.steps.map import Map
+from tfsnap._read.steps.map import Map, exact_before
 from tfsnap._read.steps.step import Later, Step
 from tfsnap._read.steps.user_function import call_with
 from tfsnap._read.stream import StreamBuilder
@@ -42,11 +42,15 @@ class MappedView:
     def maps_before_batch(self) -> bool:
         return bool(self.view.batches) and any(isinstance(step, Map) for step in self.on_rows)
 
-    def then(self, step: Step) -> "MappedView | None":
-        if step.one_for_one and self.view.batches:
+    def with_map(self, step: Step) -> "MappedView":
+        """With a map or a setting at its end."""
+        if self.view.batches:
             return dataclasses.replace(self, on_batches=(*self.on_batches, step))
+        return dataclasses.replace(self, on_rows=(*self.on_rows, step))
+
+    def then(self, step: Step) -> "MappedView | None":
         if step.one_for_one:
-            return dataclasses.replace(self, on_rows=(*self.on_rows, step))
+            return self.with_map(step)
         view = step.fuse(self.view)
         if view is None or (
             view.batches != self.view.batches != () and (self.on_rows or self.on_batches)
@@ -82,7 +86,7 @@ class MappedView:
         builder.stage(
             "batches", builder.tensor(tf_private.variant_of(self.view.read(shares=shares)))
         )
-        builder.add(self.on_rows, Later(fixed_groups=True))
+        builder.add(self.on_rows, Later(fixed_groups=True, exact=exact_before(self.on_batches)))
         spec = stock.element_spec
         with tf.device("CPU:0"):
             empty = [*map(builder.tensor, specs.flat_empty_batch(spec))] if shares else []

@@ -16,10 +16,12 @@ from tfsnap._native.library import ops
 from tfsnap._read import sharing
 from tfsnap._read.mapped_view import MappedView
 from tfsnap._read.steps.batch import Batch
-from tfsnap._read.steps.map import Map, add_flat_rows
+from tfsnap._read.steps.cache import Cache
+from tfsnap._read.steps.map import Map, add_flat_rows, exact_before
 from tfsnap._read.steps.read import Read
 from tfsnap._read.steps.repeat import Repeat
 from tfsnap._read.steps.settings import Setting
+from tfsnap._read.steps.shuffle import Shuffle
 from tfsnap._read.steps.step import Later, Step, for_hosts
 from tfsnap._read.steps.subsequence import Subsequence
 from tfsnap._read.stream import StreamBuilder
@@ -79,6 +81,19 @@ class ReadPipeline:
                 return bool(count == tf.data.INFINITE_CARDINALITY)
             if isinstance(step, Subsequence) and step.method == "take":
                 break
+        return False
+
+    @property
+    def caches_a_new_order(self) -> bool:
+        """Whether it is one pass over a cache that each unfinished pass fills in another order."""
+        is_cached = False
+        for step in reversed(self.steps):
+            if isinstance(step, Repeat) and not is_cached:
+                break
+            is_cached |= isinstance(step, Cache)
+            reshuffles = isinstance(step, Shuffle) and step.reshuffles
+            if is_cached and (reshuffles or any(map(View.is_reshuffled, step.views()))):
+                return True
         return False
 
     @functools.cached_property
@@ -153,7 +168,7 @@ class ReadPipeline:
     def plan(self, epoch: int | None = None) -> StreamBuilder:
         builder = StreamBuilder(self._key_of_iterations, self.shares, epoch)
         builder.asked_to_look_ahead = any(step.name == "prefetch" for step in self.on_shares)
-        builder.add(self._stream_steps, Later())
+        builder.add(self._stream_steps, Later(exact=exact_before(self.on_shares)))
         return builder
 
     @property
@@ -187,13 +202,12 @@ class ReadPipeline:
         """
         advance_epoch_at_end = advance_epoch_at_end or self.shares is not None
         if self.as_view:
-            dataset = self.as_view.build(
-                self.shares, start, advance_epoch_at_end=advance_epoch_at_end
-            )
+            mapped = functools.reduce(MappedView.with_map, self.on_shares, self.as_view)
+            dataset = mapped.build(self.shares, start, advance_epoch_at_end=advance_epoch_at_end)
         else:
             dataset = self._stream(start, **of_stream)
-        for step in self.on_shares:
-            dataset = step.again(dataset).stock
+            for step in self.on_shares:
+                dataset = step.again(dataset).stock
         if advance_epoch_at_end and ends_epoch:
             dataset = apply_op(
                 ops.tfsnap_epoch_end_dataset, dataset, dataset.element_spec, self.epoch_key

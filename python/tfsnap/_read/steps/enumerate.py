@@ -25,10 +25,11 @@ class Enumerate(Step):
         return None
 
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
-        deciding, sizing = (
-            frozenset(c - 1 for c in columns if c) for columns in (later.deciding, later.sizing)
+        deciding, sizing, exact = (
+            frozenset(c - 1 for c in columns if c)
+            for columns in (later.deciding, later.sizing, later.exact)
         )
-        return later.but(deciding=deciding, sizing=sizing, one_for_one=False)
+        return later.but(deciding=deciding, sizing=sizing, exact=exact, one_for_one=False)
 
     def add_to(self, builder: StreamBuilder, later: Later) -> None:
         builder.stage("enumerate", self._start)

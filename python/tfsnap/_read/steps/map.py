@@ -1,13 +1,13 @@
 """`map`."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfsnap._base import arguments, tf_private
-from tfsnap._graph.batched_function import BatchedFunction, keeps_rows_apart
+from tfsnap._graph.batched_function import BatchedFunction, exact_inputs, keeps_rows_apart
 from tfsnap._read.steps.step import Later, Step
 from tfsnap._read.steps.user_function import UserFunction
 from tfsnap._read.stream import StreamBuilder
@@ -81,7 +81,8 @@ class Map(Step):
     def _plan(self, later: Later, builder: StreamBuilder) -> tuple[BatchedFunction | str, When]:
         every_result = frozenset(self.function.computed)
         batched = self.function.batched(
-            later.deciding if later.fixed_groups else every_result, of_batches=self._of_batches
+            later.deciding | later.exact if later.fixed_groups else every_result,
+            of_batches=self._of_batches,
         )
         when = self._when(later, builder, batched)
         if when != When.LATE:
@@ -106,7 +107,11 @@ class Map(Step):
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
         builder.asked_to_look_ahead |= self._is_parallel
         behind = self.function.columns_behind
-        later_here = later.but(deciding=behind(later.deciding), sizing=behind(later.sizing))
+        later_here = later.but(
+            deciding=behind(later.deciding),
+            sizing=behind(later.sizing),
+            exact=exact_inputs(self.function, later.exact),
+        )
         if self._plan(later, builder)[1] == When.LATE:
             return later_here
         return later_here.but(compute_all=True, fixed_groups=False)
@@ -129,6 +134,14 @@ class Map(Step):
         }
         if builder.shares and builder.can_share_rows and not builder.view_has_the_order:
             builder.can_share_rows = when == When.LATE and keeps_rows_apart(function)
+
+
+def exact_before(steps: Sequence[Step]) -> frozenset[int]:
+    """`Later.exact` for maps and settings that come after a stream."""
+    exact: frozenset[int] = frozenset()
+    for step in reversed(steps):
+        exact = exact_inputs(step.function, exact) if isinstance(step, Map) else exact
+    return exact
 
 
 def add_flat_rows(before: tf.data.Dataset, builder: StreamBuilder) -> None:

@@ -20,6 +20,7 @@ class Later:
 
     deciding: frozenset[int] = frozenset()  # The columns by which they choose or group elements.
     sizing: frozenset[int] = frozenset()  # Those whose lengths decide how many elements come.
+    exact: frozenset[int] = frozenset()  # Those whose floats they compare, floor or the like.
     ignore_errors: bool = False
     # Whether they compute every element while choosing, and so on every host.
     compute_all: bool = False
