@@ -151,8 +151,8 @@ def check_restore(seed, files):
     open_order = seed % 3 > 0
     generators = [Generator(seed, files, open_order=open_order) for _ in range(3)]
     expected = stock_result(lambda: generators[0].pipeline().batch(3))
-    if open_order and any("NonSerializable" in op for op in generators[0].used):
-        return []  # What comes before it cannot be seeded, and a restore warns of that.
+    if any("NonSerializable" in op or op == "ShuffleDatasetV2" for op in generators[0].used):
+        return []  # Their seeds cannot be reached, and a restore warns of that.
     strategy = tf.distribute.get_strategy()
     first, second = (
         iter(tfsnap.distribute(strategy, g.pipeline().batch(3))) for g in generators[1:]
@@ -160,7 +160,10 @@ def check_restore(seed, files):
     before = numbers(itertools.islice(first, len(expected) // 2))
     saved = tf.train.Checkpoint(data=first).write(generators[1].new_path())
     after = numbers(first)
-    assert open_order or before + after == expected, generators[1].used
+    if not open_order and before + after != expected:
+        if stock_result(lambda: Generator(seed, files).pipeline().batch(3)) != expected:
+            raise StockFails("Its threads race for a dataset that is used twice.")
+        raise AssertionError(generators[1].used)
     tf.train.Checkpoint(data=second).read(saved).assert_consumed()
     assert numbers(second) == after, generators[1].used
     return generators[1].used

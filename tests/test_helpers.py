@@ -146,3 +146,17 @@ def test_ctrl_c_and_cancel_end_a_function_that_hangs(processes, tmp_path):
         assert not psutil.Process().children()
         """
     processes.run(code, tmp_path / "s")
+
+
+def test_a_child_of_the_function_does_not_hide_its_helpers_death(tmp_path):
+    def forks_and_dies(n):
+        if not (mark := tmp_path / "died").exists():
+            mark.touch()
+            if os.fork() == 0:
+                time.sleep(1000)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return n
+
+    dataset = tfsnap.from_sequence(range(3), forks_and_dies, output_signature=INT)
+    tfsnap.distributed_save(dataset, tmp_path / "s").wait(60)
+    assert ints(tfsnap.load(tmp_path / "s")) == [0, 1, 2]

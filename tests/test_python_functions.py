@@ -1,11 +1,14 @@
 """What `from_sequence` makes of Python's values, against a plain loop."""
 
 import collections
+import importlib
 import logging
 import random
 import threading
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
@@ -183,3 +186,43 @@ def test_steps_that_need_all_the_input_still_give_the_right_snapshot(save, caplo
 def test_the_warning_for_a_generator_points_here(save, caplog):
     save(Dataset.from_generator(lambda: range(3), output_signature=Spec([], tf.int64)))
     assert "tfsnap.from_sequence" in caplog.text
+
+
+def test_two_functions_in_one_part_each_have_their_own_helpers(save):
+    inner = tfsnap.from_sequence(range(2), lambda n: n + 100)
+    outer = tfsnap.from_sequence(range(2), lambda n: n)
+    assert ints(tfsnap.load(save(outer.flat_map(lambda _: inner)))) == [100, 101] * 2
+
+
+def test_a_tuple_within_the_result_for_a_batch_is_a_column():
+    def columns(batch):
+        return {"ids": tuple([n, n + 10, n + 20] for n in batch)}
+
+    dataset = tfsnap.from_sequence(range(4), columns, batch_size=2)
+    assert [row["ids"].numpy().tolist() for row in dataset] == [
+        [n, n + 10, n + 20] for n in range(4)
+    ]
+
+
+@pytest.mark.parametrize("in_parquet", [False, True])
+def test_a_batch_that_is_tried_again_has_its_inputs_as_they_were(in_parquet, tmp_path):
+    def with_end(batch):
+        for ids in batch["ids"]:
+            ids.append(0)
+        return {"ids": batch["ids"], "second": [ids[1] for ids in batch["ids"]]}
+
+    records = [{"ids": ids} for ids in ([1], [2], [], [4])]
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
+    make = tfsnap.from_files if in_parquet else tfsnap.from_sequence
+    dataset = make(tmp_path / "a.parquet" if in_parquet else records, with_end, batch_size=4)
+    tfsnap.distributed_save(dataset, tmp_path / "s", max_errors=1).wait(120)
+    saved = tfsnap.load(tmp_path / "s")
+    assert [row["ids"].numpy().tolist() for row in saved] == [[1, 0], [2, 0], [4, 0]]
+
+
+def test_a_generator_in_a_users_module_draws_other_numbers_in_each_helper(tmp_path, monkeypatch):
+    code = "import random\nrng = random.Random(0)\ndef draw(_): return rng.getrandbits(60)"
+    (tmp_path / "drawing.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    draw = importlib.import_module("drawing").draw
+    assert len(set(ints(tfsnap.from_sequence(range(500), draw)))) == 500

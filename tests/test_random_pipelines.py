@@ -48,3 +48,10 @@ def test_random_pipelines(check, files):
 
 def test_random_pipelines_on_a_cluster(files, cluster):
     assert count_compared(check_save, range(20, 28), files, cluster.address) >= 6
+
+
+def test_files_can_be_read_before_a_step_that_serialises_its_input(files, save, tmp_path):
+    (tmp_path / "lines").write_text("a\nb\n")
+    lines = tf.data.Dataset.from_tensors(str(tmp_path / "lines")).flat_map(tf.data.TextLineDataset)
+    assert len(tfsnap.load(save(lines.snapshot(str(tmp_path / "stock"))))) == 2
+    check_save(1207, files)

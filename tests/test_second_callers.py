@@ -91,3 +91,25 @@ def test_a_seed_that_is_drawn_anew_gets_a_hint(has_steps, save):
             tfsnap.distributed_save(pipeline(seed=None), path, resume=True)
     finally:
         tf.random.set_seed(None)
+
+
+@pytest.mark.parametrize("where", ["_base.clock.Clock.every", "_write.start.ThreadJob"])
+def test_ctrl_c_while_a_save_begins_leaves_no_owner(where, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(f"tfsnap.{where}", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            start(5, tmp_path / "s")
+    assert read_lease(str(tmp_path / "s")) is None
+    start(5, tmp_path / "s").wait(60)
+
+
+def test_a_running_job_says_that_it_keeps_its_max_errors(tmp_path, caplog):
+    job = start(10**5, tmp_path / "s")
+    tfsnap.distributed_save(
+        Dataset.range(10**5).map(slowly), tmp_path / "s", resume=True, max_errors=3
+    )
+    job.cancel()
+    assert "keeps its max_errors=0" in caplog.text

@@ -158,3 +158,15 @@ def test_a_child_that_is_forked_before_the_first_op_can_save(processes, tmp_path
         """
     processes.run(code, tmp_path, header=HEADER)
     assert ints(tfsnap.load(tmp_path / "s")) == [*range(6)]
+
+
+def test_a_child_of_multiprocessing_waits_for_its_save(processes, tmp_path):
+    code = """
+        import multiprocessing
+        def begin():
+            tfsnap.distributed_save(Dataset.range(300).map(slowly), sys.argv[1])
+        child = multiprocessing.get_context("fork").Process(target=begin)
+        child.start(), child.join()
+        """
+    processes.run(code, tmp_path / "s", header=HEADER)
+    assert (tmp_path / "s" / "DONE").exists()

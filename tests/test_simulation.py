@@ -24,6 +24,11 @@ def test_any_schedule_of_faults_ends_in_the_right_snapshot(quiet):
     assert {"several callers", "several writer jobs", "CancelledError", "UnknownError"} <= happened
 
 
+@pytest.mark.parametrize("seed", [1153, 2231, 16695, 32706, 33320, 44203])
+def test_rare_schedules_that_a_long_run_has_found(seed, quiet):
+    assert schedules.check(seed) is not None
+
+
 @pytest.mark.parametrize(
     ("owner", "method"), [(Mount, "sync"), (Committer, "check_fence"), (Committer, "_unlogged")]
 )
@@ -153,3 +158,12 @@ def test_none_of_2000_workers_is_taken_for_dead_while_commits_are_slow(caplog):
         save.run(200)
         assert script.has_succeeded and save.cluster.jobs_started == 1
         assert "lost" not in caplog.text
+
+
+def test_a_sick_worker_does_not_fail_the_save_while_a_well_one_is_paused():
+    with Save(7, [60] * 4) as save:
+        script, (sick, well) = started(save, 2)
+        sick.sick_until, well.paused_until = float("inf"), save.world.now + 25 * SECOND
+        save.run(400)
+        assert script.has_succeeded
+        save.check_finished()

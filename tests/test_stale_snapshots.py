@@ -189,3 +189,35 @@ def test_metadata_and_repr(tmp_path, hundred):
     for wrong in ({0: "cat"}, {1j}, float("nan")):
         with pytest.raises((TypeError, ValueError), match="`metadata` must be a JSON value"):
             saved(Dataset.range(3), tmp_path / "t", metadata=wrong)
+
+
+def test_overwrite_refuses_a_snapshot_that_a_function_loads(save):
+    path = save(Dataset.range(5))
+    doubled = tfsnap.from_sequence(
+        range(5), lambda i: 2 * int(tfsnap.load(path)[i]), output_signature=INT
+    )
+    with pytest.raises(ValueError, match="its own source"):
+        saved(doubled, path, overwrite=True)
+    assert ints(tfsnap.load(path)) == [*range(5)]
+
+
+def test_an_edit_is_noticed_though_it_raises_for_one_input(tmp_path):
+    saved(tfsnap.from_sequence(range(100), lambda n: n), tmp_path / "s")
+    edited = tfsnap.from_sequence(range(100), lambda n: n * 1000 // (n - 99))
+    with pytest.raises(tf.errors.FailedPreconditionError, match="Python code"):
+        saved(edited, tmp_path / "s", resume=True)
+
+
+def test_lines_that_are_added_or_files_that_are_gone_are_named(tmp_path):
+    def resumed():
+        return saved(tfsnap.from_files(tmp_path / "*.jsonl"), tmp_path / "s", resume=True)
+
+    for name in "ab":
+        (tmp_path / f"{name}.jsonl").write_text("1\n" * 900)
+    resumed()
+    (tmp_path / "b.jsonl").write_text("1\n" * 901)
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"b\.jsonl' has changed"):
+        resumed()
+    (tmp_path / "b.jsonl").unlink()
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"b\.jsonl' is gone"):
+        resumed()

@@ -16,6 +16,10 @@ class HelperPool {
  public:
   HelperPool(Tensor job, int width) : job_(std::move(job)), width_(width) {}
 
+  bool Runs(const Tensor& job) const {
+    return job.data() == job_.data() || job.tensor_data() == job_.tensor_data();
+  }
+
   // Whether another portion would be worked on at once.
   bool HasRoom() const;
   void Add(int64_t portion, int64_t seed, int64_t salt);

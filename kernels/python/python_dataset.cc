@@ -33,25 +33,27 @@ class PythonIterator : public UnaryIterator<PythonIterator> {
   }
 
   ~PythonIterator() override {
-    if (pool_) pool_->Clear();
+    if (!pool_ || !is_cut_) return;
+    pool_->Clear();
+    std::lock_guard lock(notes_->helpers_mu);
+    notes_->helpers.push_back(std::move(pool_));
   }
 
   absl::Status Initialize(IteratorContext* ctx) override {
     const auto& d = *dataset();
     TFSNAP_TRY(CheckPythonIsAllowed(d.attr("token").s()));
-    notes_ = PartNotes::Of(ctx);
+    notes_ = tsl::core::GetNewRef(PartNotes::Of(ctx));
     seed_ = d.attr("seed").i();
     if (seed_ == 0) seed_ = tensorflow::random::New64();
     // A pipeline that is cut has one thread, and so one helper, for each core.
-    const bool is_cut = notes_ && notes_->is_cut;
-    std::shared_ptr<void> own, &kept = is_cut ? notes_->helpers : own;
-    if (!kept) {
-      kept = std::make_shared<HelperPool>(
-          d.input(kJob), is_cut ? 1 : tensorflow::port::MaxParallelism());
+    is_cut_ = notes_ && notes_->is_cut;
+    if (is_cut_) pool_ = TakeIdlePool();
+    if (!pool_) {
+      pool_ = std::make_shared<HelperPool>(
+          d.input(kJob), is_cut_ ? 1 : tensorflow::port::MaxParallelism());
     }
-    pool_ = std::static_pointer_cast<HelperPool>(kept);
     // Each further pass draws other random numbers.
-    salt_ = (is_cut ? 0 : d.CountIterator()) + (notes_ ? notes_->salt : 0);
+    salt_ = (is_cut_ ? 0 : d.CountIterator()) + (notes_ ? notes_->salt : 0);
     return UnaryIterator::Initialize(ctx);
   }
 
@@ -81,6 +83,18 @@ class PythonIterator : public UnaryIterator<PythonIterator> {
     return absl::UnimplementedError(
         "An iterator over from_sequence or from_files has no checkpoint. Save "
         "the dataset with distributed_save, and iterate over `load`.");
+  }
+
+  std::shared_ptr<HelperPool> TakeIdlePool() {
+    std::lock_guard lock(notes_->helpers_mu);
+    auto& idle = notes_->helpers;
+    for (auto each = idle.begin(); each != idle.end(); ++each) {
+      auto pool = std::static_pointer_cast<HelperPool>(*each);
+      if (!pool->Runs(dataset()->input(kJob))) continue;
+      idle.erase(each);
+      return pool;
+    }
+    return nullptr;
   }
 
   absl::Status FillPool(IteratorContext* ctx) {
@@ -147,7 +161,8 @@ class PythonIterator : public UnaryIterator<PythonIterator> {
 
   const pid_t process_ = getpid();
   std::mutex mu_;
-  PartNotes* notes_ = nullptr;
+  tsl::core::RefCountPtr<PartNotes> notes_;
+  bool is_cut_ = false;
   std::shared_ptr<HelperPool> pool_;
   int64_t seed_ = 0, salt_ = 0;
   SentRows rows_;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "kernels/common/dataset_support.h"
 #include "kernels/write/attempt.h"
@@ -45,7 +46,9 @@ class PartNotes : public tensorflow::ResourceBase {
   bool is_cut = false, is_sample = false;
   int64_t max_errors = 0;
   int64_t salt = 0;  // Changes what Python's seeded generators draw.
-  std::shared_ptr<void> helpers;  // They are kept from part to part.
+  // The pools of helpers that no iterator is using, kept from part to part.
+  std::mutex helpers_mu;
+  std::vector<std::shared_ptr<void>> helpers;  // Guarded by helpers_mu.
 
  private:
   mutable std::mutex mu_;

@@ -16,6 +16,8 @@ PART_STALLED = 20 * _SCALE
 # A save fails once no worker has been able to do anything for this long. By then each has tried
 # three times.
 ALL_WORKERS_FAIL = 5 * _SCALE
+# The same, if a worker that has not failed has been heard at some time.
+WELL_WORKER_AWAY = 120 * _SCALE
 # NFS goes on saying that a file is missing for up to a minute after another host has made it.
 STALE_LOOKUP = 75 * _SCALE
 DISPATCHER_DOWN = 120 * _SCALE

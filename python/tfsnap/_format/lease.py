@@ -5,7 +5,9 @@ import functools
 import json
 import os
 import socket
+import threading
 import time
+import weakref
 from typing import Any
 
 import tensorflow as tf
@@ -83,7 +85,9 @@ class Lease:
         self.workers = 0
         self._path, self._fs = f"{root}/tfsnap/lease", fs
         self._holder = {"host": socket.gethostname(), "pid": os.getpid(), "space": _process_space()}
-        self._renewals = 0
+        self._renewals, self._is_released, self._stop = 0, False, lambda: None
+        self._maker = threading.get_ident()
+        _leases.add(self)
         for _ in range(2):  # A file system that cannot overwrite a file is found out here.
             self._write()
         self._stop = fs.clock.every(timing.LEASE_RENEWAL, self._renew)
@@ -98,9 +102,22 @@ class Lease:
         # If the lease lapses, another save may take over. That is safe, since only one of the two
         # can create the next file of the log.
         with contextlib.suppress(OSError, tf.errors.OpError):
-            self._write()
+            if not self._is_released:
+                self._write()
 
     def release(self, *, remove: bool) -> None:
+        self._is_released = True
         self._stop()
         if remove:
             self._fs.remove(self._path)
+
+
+_leases: weakref.WeakSet[Lease] = weakref.WeakSet()
+
+
+def release_this_threads(root: str) -> None:
+    """Gives up a lease that this thread has taken, and that no coordinator will look after."""
+    for lease in list(_leases):
+        is_ours = (lease._maker, lease._path) == (threading.get_ident(), f"{root}/tfsnap/lease")
+        if is_ours and not lease._is_released:
+            lease.release(remove=True)

@@ -20,6 +20,11 @@ BATCHES = _ops(
 )
 CSV_READERS = _ops("CSVDataset CSVDatasetV2")
 
+# These take the graph of their input, to hash it, rewrite it or send it.
+SERIALIZE_INPUT = _ops(
+    "SnapshotDataset SnapshotDatasetV2 OptimizeDataset OptimizeDatasetV2 FinalizeDataset "
+    "AutoShardDataset ExperimentalAutoShardDataset"
+)
 # How many inputs follow the function's captured ones; the first of them is the cycle length.
 INTERLEAVES = {
     "InterleaveDataset": 2,

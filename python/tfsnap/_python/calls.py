@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tfsnap._python import failures
 from tfsnap._python.failures import PortionError, UnfitError
-from tfsnap._python.inputs import Inputs
+from tfsnap._python.inputs import Inputs, copied
 
 # An input's elements are held back until it is done, so that an error leaves out all of them.
 # Beyond this many bytes they go out, since memory must not grow with the input.
@@ -29,14 +29,18 @@ class BadInput(NamedTuple):
 
 
 def _rows(columns: Any) -> list[Any]:
-    """The elements in what a function has returned for a batch."""
+    """The elements in what a function has returned for a batch.
+
+    A tuple within that is one column, as `zip(*rows)` gives them.
+    """
     if hasattr(columns, "to_pylist"):  # Arrow's.
         return list(columns.to_pylist())
     if hasattr(columns, "iloc") and hasattr(columns, "columns"):  # A DataFrame.
         columns = {key: list(columns[key]) for key in columns}
     if isinstance(columns, Mapping | tuple):
         keys = list(columns if isinstance(columns, Mapping) else range(len(columns)))
-        parts = [_rows(columns[key]) for key in keys]
+        values = (columns[key] for key in keys)
+        parts = [list(value) if isinstance(value, tuple) else _rows(value) for value in values]
         if len(set(map(len, parts))) > 1:
             lengths = dict(zip(keys, map(len, parts), strict=True))
             raise UnfitError(f"The function has returned columns of unequal lengths: {lengths}.")
@@ -110,6 +114,7 @@ class Work:
             if failures.is_of_host(error):
                 raise PortionError(where, error) from None
         bad: dict[int, BadInput] = {}
+        group = self.inputs.read_again(portion, group)
         values = []
         for number, raw in group:
             try:
@@ -120,7 +125,7 @@ class Work:
         for number, raw in group:
             try:
                 if number not in bad:  # A new copy each time, since the function may change it.
-                    self._call([(number, self.inputs.value(raw))], like, keep)
+                    self._call([(number, copied(self.inputs.value(raw)))], like, keep)
             except Exception as error:
                 bad[number] = self._bad(portion, number, error)
         try:

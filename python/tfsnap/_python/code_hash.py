@@ -8,7 +8,9 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import pathlib
 import site
+import sys
 import sysconfig
 import types
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from tfsnap._python.seeding import GENERATORS
+from tfsnap._python.seeding import is_generator
 
 _DEEPEST, _MOST_ITEMS, _MOST_VALUES = 12, 10_000, 200_000
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -58,6 +60,8 @@ def _parts(value: Any) -> Any:
         return [len(value), *sorted(map(code_hash, value if len(value) < _MOST_ITEMS else ()))]
     if isinstance(value, types.FunctionType):
         return _parts_of_function(value)
+    if isinstance(value, pathlib.PurePath):
+        return [str(value)]
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, types.MethodType):
@@ -71,30 +75,47 @@ def _parts(value: Any) -> Any:
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
     is_tensorflows = type(value).__module__.startswith(("tensorflow", "keras"))
-    if not is_tensorflows and not isinstance(value, (types.ModuleType, *GENERATORS)):
+    if not is_tensorflows and not isinstance(value, types.ModuleType) and not is_generator(value):
         with contextlib.suppress(Exception):
             return [type(value), *value.__reduce_ex__(4)[1:3]]
     return []
 
 
-def code_hash(value: Any) -> str:
-    digest = hashlib.sha256()
+def _walk(root: Any) -> Iterator[Any]:
+    """The plain values within a value, and `...` after each one that holds others."""
     seen: dict[int, Any] = {}
 
-    def add(value: Any, depth: int) -> None:
+    def within(value: Any, depth: int) -> Iterator[Any]:
         if type(value) in _PLAIN:
-            digest.update(repr(value).encode() + b",")
+            yield value
         elif depth < _DEEPEST and len(seen) < _MOST_VALUES:
             # Equal tuples may or may not be one object. Each is kept, so that no id comes twice.
             if id(value) in seen and not isinstance(value, tuple | frozenset):
                 return
             seen[id(value)] = value
             for part in _parts(value):
-                add(part, depth + 1)
-            digest.update(b";")
+                yield from within(part, depth + 1)
+            yield ...
 
-    add(value, 0)
+    return within(root, 0)
+
+
+def code_hash(value: Any) -> str:
+    digest = hashlib.sha256()
+    for plain in _walk(value):
+        digest.update(b";" if plain is ... else repr(plain).encode() + b",")
     return digest.hexdigest()[:32]
+
+
+def strings_in(value: Any) -> list[str]:
+    """The names, constants and paths of a function and its closure."""
+    return list(dict.fromkeys(plain for plain in _walk(value) if isinstance(plain, str)))
+
+
+def users_globals() -> list[Any]:
+    """The values in the imported modules that are not from a library."""
+    modules = (m for m in list(sys.modules.values()) if type(m) is types.ModuleType)
+    return [v for m in modules if _is_users(vars(m).get("__file__")) for v in vars(m).values()]
 
 
 def users_functions(wrapper: Any, depth: int = 0) -> Iterator[Any]:

@@ -114,6 +114,7 @@ def _ragged(field: Field) -> Encoder:
 
 
 def _shown(value: Any) -> str:
+    value = np.asarray(value) if hasattr(value, "__array_interface__") else value
     if hasattr(value, "dtype") and hasattr(value, "shape"):
         return f"an array of {value.dtype} with shape {list(value.shape)}"
     return "null" if value is None else reprlib.repr(value)

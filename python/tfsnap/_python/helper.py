@@ -61,10 +61,12 @@ def _work(channel: wire.Channel) -> None:
     job = io.BytesIO(channel.read_job())
     try:
         _enter(Setting(*pickle.load(job)))
-        from tfsnap._python import portions, seeding, trial  # After the environment is set.
+        # These import NumPy, which must find the environment set.
+        from tfsnap._python import code_hash, portions, seeding, trial
 
         unpickler = pickle.Unpickler(job)
-        work, seeder = unpickler.load(), seeding.Seeder(unpickler.load())
+        work = unpickler.load()
+        seeder = seeding.Seeder(unpickler.load() + code_hash.users_globals())
     except Exception as error:
         return _fail(
             channel,
@@ -94,6 +96,8 @@ def main() -> None:
     descriptor, lifeline = map(int, sys.argv[1:])
     _end_with_parent(lifeline)
     os.set_inheritable(descriptor, False)
+    # A child that kept the socket open would hide this process's death.
+    os.register_at_fork(after_in_child=lambda: os.dup2(0, descriptor, inheritable=False))
     os.environ.update(_ENVIRONMENT | os.environ)
     sys.argv[1:] = []
     gc.set_threshold(10_000)  # Or it collects within each batch, and walks all the lists in it.

@@ -4,12 +4,23 @@ Batches end with their portion. So portions depend on the inputs alone, and neve
 """
 
 import abc
+import contextlib
 import os
+import pickle
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import cloudpickle
+
 _PORTIONS = 64  # For few inputs, which may each be costly.
 _MOST_ITEMS = 256
+
+
+def copied(value: Any) -> Any:
+    """A copy for a function to change. It is many times faster than `copy.deepcopy`."""
+    with contextlib.suppress(Exception):  # What cannot be pickled was made for this call.
+        return pickle.loads(cloudpickle.dumps(value))
+    return value
 
 
 class Inputs(abc.ABC):
@@ -26,6 +37,10 @@ class Inputs(abc.ABC):
 
     def values(self, raws: list[Any]) -> list[Any]:
         return list(map(self.value, raws))
+
+    def read_again(self, portion: int, group: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
+        """Some of what `read` has given, as it was before a function could change its `values`."""
+        return group
 
     def as_columns(self, values: list[Any], like: list[Any]) -> Any:
         """A batch. It has the keys of all the values in `like`, with None where one is missing."""
@@ -64,7 +79,7 @@ class Items(Inputs):
 
     def values(self, raws: list[Any]) -> list[Any]:
         together = getattr(self._items, "__getitems__", None)  # PyTorch's name for it.
-        return list(together(raws)) if together else super().values(raws)
+        return list(together(raws)) if together else copied(super().values(raws))
 
     def kind(self, portion: int) -> str:
         return "item "

@@ -6,7 +6,6 @@ import io
 import marshal
 import os
 import pickle
-import random
 import secrets
 import signal
 import socket
@@ -28,7 +27,7 @@ from tfsnap._python.calls import Work
 from tfsnap._python.failures import UnfitError
 from tfsnap._python.fields import Layout
 from tfsnap._python.helper import Setting
-from tfsnap._python.seeding import GENERATORS
+from tfsnap._python.seeding import is_generator
 from tfsnap._python.trial import Trial
 
 TOKEN = secrets.token_hex(16)  # The datasets that have it were made by this process.
@@ -52,7 +51,7 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, types.CodeType):  # Cloudpickle drops the file name of tracebacks.
             return marshal.loads, (marshal.dumps(value),)
-        if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
+        if is_generator(value):
             self.generators.append(value)
         return super().reducer_override(value)
 

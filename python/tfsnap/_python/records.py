@@ -165,6 +165,11 @@ class Records(Inputs):
             itertools.starmap(rows_of, self.arrow_batches(portion))
         )
 
+    def read_again(self, portion: int, group: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
+        if not self.is_parquet(portion):
+            return group
+        return [row for row in self.read(portion) if group[0][0] <= row[0] <= group[-1][0]]
+
     def value(self, raw: Any) -> Any:
         if isinstance(raw, UnfitError):
             raise raw
@@ -174,6 +179,10 @@ class Records(Inputs):
             record = json.loads(raw)
         except ValueError as error:
             cause = f"{error.msg} at character {error.pos + 1}" if hasattr(error, "msg") else error  # type: ignore[attr-defined]
+            if b"}\r{" in raw:
+                cause = "the records in it are parted by CR alone"
+            elif raw.strip() in (b"[", b"{"):
+                cause = "the file seems to be one indented JSON value"
             raise _not_json_lines(f"The line is not JSON ({cause})") from None
         if self.columns is None or not isinstance(record, dict):
             return record

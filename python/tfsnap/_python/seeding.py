@@ -1,7 +1,7 @@
 """Makes the random numbers of a function depend on its inputs' place, and not on the helper.
 
-Each helper has a copy of any generator in the function's closure. Left alone, all the copies would
-draw the same numbers.
+Each helper has a copy of any generator in the function's closure or in the user's modules. Left
+alone, all the copies would draw the same numbers.
 """
 
 import hashlib
@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+
+def _is_pytorchs(value: Any) -> bool:
+    return (type(value).__module__, type(value).__name__) == ("torch._C", "Generator")
+
+
+def is_generator(value: Any) -> bool:
+    kinds = random.Random, np.random.Generator, np.random.RandomState
+    is_seeded = issubclass(type(value), kinds) and not isinstance(value, random.SystemRandom)
+    return is_seeded or _is_pytorchs(value)
 
 
 def _number(*parts: Any) -> int:
@@ -20,17 +28,19 @@ def _number(*parts: Any) -> int:
 
 
 def _state(generator: Any) -> Any:
+    if _is_pytorchs(generator):
+        return generator.get_state().tolist()
     if isinstance(generator, np.random.Generator):
         return generator.bit_generator.state
     return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
 
 
 class Seeder:
-    def __init__(self, generators: list[Any]):
-        self._own = [(g, _number(pickle.dumps(_state(g)))) for g in generators]
+    def __init__(self, values: list[Any]):
+        self._own = [(g, _number(pickle.dumps(_state(g)))) for g in filter(is_generator, values)]
 
     def seed(self, seed: int, *place: int) -> None:
-        """`seed` is for the global generators. The closure's go by the states that they came in."""
+        """`seed` is for the global generators. The others go by the states that they came in."""
         number = _number(seed, place)
         random.seed(number)
         np.random.seed(divmod(number, 1 << 32))
@@ -40,6 +50,8 @@ class Seeder:
             number = _number(first_state, place)
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = type(generator.bit_generator)(number).state
+            elif _is_pytorchs(generator):
+                generator.manual_seed(number)
             else:
                 is_pythons = isinstance(generator, random.Random)
                 generator.seed(number if is_pythons else divmod(number, 1 << 32))

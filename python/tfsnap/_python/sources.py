@@ -18,7 +18,7 @@ from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._native.library import ops
 from tfsnap._python import launch
 from tfsnap._python.calls import Work
-from tfsnap._python.code_hash import code_hash
+from tfsnap._python.code_hash import code_hash, strings_in
 from tfsnap._python.fields import Field, Layout, Structure
 from tfsnap._python.file_list import list_files
 from tfsnap._python.inputs import Items
@@ -78,6 +78,13 @@ def _assembled(sent: tf.data.Dataset, spec: Spec) -> tf.data.Dataset:
     return VariantDataset(tf_private.variant_of(mapped), spec, [mapped])
 
 
+def _snapshots_read(function: Any) -> list[str]:
+    """The plan of each snapshot that a function seems to load, as far as its closure shows."""
+    strings = strings_in(function)
+    paths = [s for s in strings if 0 < len(s) < _LONGEST_PATH] if "load" in strings else []
+    return [plan for path in paths if os.path.isfile(plan := f"{path}/tfsnap/plan")]
+
+
 def _dataset(
     work: Work, signature: Spec, identity: Any, code: Any, files: list[str], firsts: Any
 ) -> tf.data.Dataset:
@@ -112,7 +119,9 @@ def _dataset(
     count = work.inputs.count if is_counted and work.inputs.count is not None else None
     launch.allow_python(from_anybody=False)
     portions = tf.data.Dataset.range(work.inputs.portions)
-    seed = arguments.seed_or_global(None)
+    seed, plans = arguments.seed_or_global(None), _snapshots_read(work.function)
+    firsts = [*np.reshape(firsts, (len(files), 2)), *[(0, work.inputs.portions)] * len(plans)]
+    files = files + plans
     with tf.device("CPU:0"):
         variant = ops.tfsnap_python_dataset(
             tf_private.variant_of(portions),

@@ -118,6 +118,8 @@ class ReplayingInput(StrategyInput):
             )
         graph = Graph.of(tf_private.variant_of(self._dataset))
         state = hidden_state(graph) or (may_drop_randomly(graph) and _RANDOM_ERRORS)
+        if any(node.op == "ShuffleDatasetV2" for node in graph.upstream()):
+            state = "ShuffleDatasetV2 takes its seeds from a resource. Use `shuffle`"
         if steps and state:
             logging.warning(
                 "tfsnap restores this pipeline by replaying it, which is exact only if it gives "

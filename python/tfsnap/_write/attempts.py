@@ -95,10 +95,10 @@ class Attempts:
         self._running.pop(number, None)
         self._due.add(number)
 
-    def set_back(self, number: int) -> None:
+    def set_back(self, number: int, *, counts: bool = True) -> None:
         """The same, for an attempt that is lost or has failed."""
         part = self.parts[number]
-        part.setbacks += 1
+        part.setbacks += counts
         if part.job:
             part.job.needed.discard(number)
         part.job = None

@@ -135,6 +135,7 @@ class Caller:
                 if list(map(committed.add, log.read_on())):
                     self._progress = committed.progress(len(read_skipped(root, fs)))
                 if finished:
+                    fs.sync(root)  # The owner may not live to do it.
                     return None
                 error = read_error(root, fs) if has_lapsed else None
                 failed_looks = 0

@@ -53,7 +53,9 @@ def check_unused(root: str) -> None:
 
 
 def remove_leftovers(root: str, fs: FileSystem = FILES) -> None:
-    """Removes what only a running save needs. The snapshot is whole even if that fails."""
+    """Makes DONE durable, and removes what only a running save needs, as far as it can."""
+    with contextlib.suppress(PermissionError):
+        fs.sync(root)  # Whoever made DONE may not have lived to do this.
     with contextlib.suppress(*_IO_ERRORS):
         left = fs.names_in(f"{root}/tfsnap")
         # The pipeline may embed its source data, which must not travel with the snapshot.
@@ -280,10 +282,10 @@ class Committer:
         fs.write(f"{self.staging}/DONE", b"")
         self.check_fence(surely=True)
         fs.for_each(fs.remove, unlogged)
-        if unlogged:  # Stock's reader takes every file there for a chunk.
-            fs.sync(f"{self.root}/chunks")
+        # Stock's reader takes every file there for a chunk. A predecessor may have removed some.
+        fs.sync(f"{self.root}/chunks")
         self._publish([("manifest", "tfsnap/manifest")])
-        self._publish([("DONE", "DONE")])
+        fs.move(f"{self.staging}/DONE", f"{self.root}/DONE")
         self.lease.release(remove=False)
         remove_leftovers(self.root, fs)
 
@@ -298,7 +300,7 @@ class Committer:
             self._remove_staging(self.staging)
             self.check_fence(surely=True)
             is_ours = True
-            if error is not None:
+            if error is not None and not fs.is_listed(f"{self.root}/DONE"):
                 fs.make_folder(self.staging)
                 fs.write(f"{self.staging}/ERROR", encode_error(error))
                 is_ours = False

@@ -180,7 +180,7 @@ class Coordinator:
         health, part, text = self._health, failure.part, failure.text
         if self._writers.address and not health.is_of_data(failure):
             worker = health.name(failure.writer)
-            self._attempts.set_back(part)
+            self._attempts.set_back(part, counts=health.blames_part(failure))
             is_last = health.fails_for_good(failure, self._now)
             is_last = is_last and not self._attempts.anyone_works(but=health.failing)
             if not is_last and self._attempts.parts[part].setbacks < _MAX_SETBACKS:

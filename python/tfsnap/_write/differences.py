@@ -22,8 +22,9 @@ _STEPS = {
     "tfsnap_python": "from_sequence or from_files",
 }
 _NEW_SEEDS = (
-    "A `shuffle` after tf.random.set_seed draws a new seed each time that it is built, and so "
-    "does `image_dataset_from_directory`: pass `seed=` to those"
+    "If you gave no seed, pass `seed=`: after tf.random.set_seed, `shuffle`, `list_files` and "
+    "`sample_from_datasets` draw a new one each time that they are built, as "
+    "`image_dataset_from_directory` always does"
 )
 
 

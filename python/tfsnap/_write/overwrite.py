@@ -63,8 +63,9 @@ def reads_from(pipeline: WritePipeline, root: str) -> bool:
 
     if real in paths(strings if any(r is None for r in readers) else readers):
         return True
-    reads_files = any(n.op in op_kinds.PATH_INPUTS for _, n in graph.scoped_nodes(graph.upstream()))
-    inside = paths(strings if reads_files else [], rb"chunks/|\.shard")
+    opening = {*op_kinds.PATH_INPUTS, op_kinds.IN_HELPERS}
+    reads_files = any(n.op in opening for _, n in graph.scoped_nodes(graph.upstream()))
+    inside = paths(strings if reads_files else [], rb"chunks/|\.shard|tfsnap/plan$")
     return any(path.startswith(f"{real}/") for path in inside)
 
 

@@ -236,6 +236,8 @@ def _choose(graph: Graph, cut: _Cut, seed: int, cycle_length: int, workers: int)
 
 def _file_list(graph: Graph, source: NodeDef | None) -> str:
     """The dataset whose latest element best says which file an error is about."""
+    if any(node.op in op_kinds.SERIALIZE_INPUT for node in graph.upstream()):
+        return ""  # The dataset that watches the names has no graph.
     one_string = (tf.TensorSpec([], tf.string),)
     nodes = graph.upstream(source.name if source else None)
     if source is not None and not any(

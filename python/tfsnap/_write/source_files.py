@@ -80,6 +80,12 @@ def changes(root: str, folder: str) -> tuple[Stamps, list[str]]:
     return now, [name for name in stored if stored[name] != now[name]]
 
 
+def first_gone(root: str) -> str | None:
+    """A source that a pattern would no longer match."""
+    stored, (now, _) = stored_stamps(root), changes(root, files.working_folder())
+    return next((name for name in stored if stored[name] and not now[name]), None)
+
+
 def _positions(pipeline: WritePipeline, wanted: set[str]) -> Iterator[tuple[str, int, int]]:
     """Where in the source those files are, as far as that can be told."""
     graph = pipeline.resolved

@@ -19,6 +19,7 @@ from tfsnap._format import envelope
 from tfsnap._format.commit_log import read_log
 from tfsnap._format.plan import ENDS_PART, Commit, Plan
 from tfsnap._format.snapshot import open_snapshot
+from tfsnap._graph import op_kinds
 from tfsnap._python.code_hash import code_hash, users_functions
 from tfsnap._write import source_files
 from tfsnap._write.pipeline import WritePipeline
@@ -130,6 +131,21 @@ def _compare_sample(
     return None
 
 
+def _compare_despite_errors(
+    root: str, plan: Plan, pipeline: WritePipeline, commits: list[Commit], parts: list[int]
+) -> str | None:
+    """The same, but a part that raises says nothing, since its source may merely be gone."""
+    try:
+        return _compare_sample(root, plan, pipeline, commits, parts)
+    except tf.errors.OpError as error:
+        if len(parts) > 1:
+            each = (_compare_despite_errors(root, plan, pipeline, commits, [p]) for p in parts)
+            return next(filter(None, each), "")
+        cause = errors.describe(error).partition("\n")[0]
+        logging.warning("tfsnap cannot compare %s with its pipeline now: %s", root, cause)
+        return ""
+
+
 def examine(
     root: str, plan: Plan, pipeline: WritePipeline, *, finished: bool, may_replace: bool
 ) -> Finding:
@@ -146,7 +162,8 @@ def examine(
     by_part = source_files.parts_that_read(pipeline, plan.choices, changed)
     reading = [part for part in used if part in by_part]
     before, names = source_files.stored_stamps(root), {n for p in reading for n in by_part[p]}
-    for name in sorted(names) if may_replace else ():
+    in_helpers = any(node.op == op_kinds.IN_HELPERS for node in pipeline.python_nodes)
+    for name in sorted(names) if may_replace or (finished and in_helpers) else ():
         if (old := before[name]) and (new := now[name]) and old[0] != new[0]:
             return Finding(f"its source {name!r} has changed")
     gone = {name for name in changed if now[name] is None}
@@ -155,12 +172,8 @@ def examine(
     # The save itself compares all of a pipeline that is one part, as it replays that.
     is_replayed = not finished and not pipeline.source and not may_replace
     difference: str | None = ""
-    try:
-        if parts and not is_replayed:
-            difference = _compare_sample(root, plan, pipeline, commits, parts)
-    except tf.errors.OpError as error:
-        cause = errors.describe(error).partition("\n")[0]
-        logging.warning("tfsnap cannot compare %s with its pipeline now: %s", root, cause)
+    if parts and not is_replayed:
+        difference = _compare_despite_errors(root, plan, pipeline, commits, parts)
     if difference:
         cause = f"its source {changed[0]!r}" if changed else "its Python code, or what that reads,"
         return Finding(f"{cause} has changed: {difference}")
@@ -168,9 +181,9 @@ def examine(
         logging.warning("%s is finished, but its source %r has changed.", root, changed[0])
     if used and _has_other_code(root, pipeline):
         logging.warning(
-            "The Python code or closure of the pipeline has changed since %s was begun. No sample "
-            "has shown other elements, so the stored ones are kept. To compute them anew, pass "
-            "overwrite=True without resume=True.",
+            "The pipeline's items, or its Python code or closure, have changed since %s was begun. "
+            "No sample has shown other elements, so the stored ones are kept. To compute them "
+            "anew, pass overwrite=True without resume=True.",
             root,
         )
     return Finding(compares_values=bool(changed) and difference is not None)

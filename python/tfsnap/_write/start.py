@@ -10,7 +10,7 @@ import tensorflow as tf
 from absl import logging
 
 from tfsnap._base import errors, specs, tf_private, timing
-from tfsnap._format import metadata
+from tfsnap._format import lease, metadata
 from tfsnap._format.plan import Plan, read_plan
 from tfsnap._format.skipped import read_by_part
 from tfsnap._format.snapshot import is_finished, stock_files
@@ -134,7 +134,9 @@ class Start:
             ) from None
         except planner.DifferentPipelineError as error:
             if plan.tensorflow == tf.__version__:
-                raise MismatchError(differences.describe(root, error.steps)) from None
+                gone = source_files.first_gone(root)
+                note = f". Its source {gone!r} is gone" if gone else ""
+                raise MismatchError(differences.describe(root, error.steps) + note) from None
             if not finished:
                 raise MismatchError(f"it was begun under TensorFlow {plan.tensorflow}") from None
             logging.warning("%s is from another TensorFlow, so its pipeline is not compared.", root)
@@ -154,6 +156,13 @@ class Start:
             remove_leftovers(root)
             return FinishedJob(root, plan)
         if job and not options.detach:
+            if job.max_errors != options.max_errors:
+                logging.warning(
+                    "The running save to %s keeps its max_errors=%d. To change that, cancel its "
+                    "job first.",
+                    root,
+                    job.max_errors,
+                )
             return job
         return self._run(plan, planned, pipeline, new=False, replaces=False)
 
@@ -211,8 +220,13 @@ class Start:
             overwrite.delete_snapshot(root, self._found)
         if not options.detach:
             writers = KernelWriters(pipeline, address, self._dataset)
-            caller = Caller(root, plan, contents, writers, new=new, joins=options.resume)
-            return ThreadJob(caller, plan)
+            try:
+                caller = Caller(root, plan, contents, writers, new=new, joins=options.resume)
+                return ThreadJob(caller, plan)
+            except KeyboardInterrupt:  # It can come between any two steps of taking the lease.
+                if not running_job(root, plan):
+                    lease.release_this_threads(root)
+                raise
         try:
             Committer(root, plan, contents, new=new).close(None)
         except SaveIsRunningError:

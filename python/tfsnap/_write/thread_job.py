@@ -1,7 +1,9 @@
 """Saves that this process takes part in, and what becomes of them when it exits."""
 
 import atexit
+import multiprocessing.util
 import os
+import sys
 import threading
 
 import tensorflow as tf
@@ -23,6 +25,7 @@ class ThreadJob(SaveJob):
     def __init__(self, caller: Caller, plan: Plan):
         super().__init__(caller.root)
         self._address, self._identity = caller.writers.address, plan.identity
+        self.max_errors = caller.writers.max_errors
         self._caller: Caller | None = caller
         self._progress = caller.progress
         self._failure: tf.errors.OpError | None = errors.make(
@@ -32,6 +35,8 @@ class ThreadJob(SaveJob):
         self._thread = threading.Thread(
             target=self._run, args=(caller,), name="tfsnap-save", daemon=True
         )
+        if multiprocessing.parent_process():  # Its forked children skip the hooks of `atexit`.
+            multiprocessing.util.Finalize(None, _at_exit_of_child, exitpriority=0)
         _running.add(self)
         self._thread.start()
 
@@ -61,15 +66,19 @@ class ThreadJob(SaveJob):
         return self._failure
 
 
+def _started() -> list[ThreadJob]:
+    return [job for job in list(_running) if job._thread.ident]  # Ctrl-C may have come before.
+
+
 def running_job(root: str, plan: Plan) -> ThreadJob | None:
     """This process's job for a snapshot, if it has one that has not ended."""
-    jobs = (job for job in list(_running) if (job._root, job._identity) == (root, plan.identity))
+    jobs = (job for job in _started() if (job._root, job._identity) == (root, plan.identity))
     return next((job for job in jobs if not job.done()), None)
 
 
 def finish_or_cancel_saves(*, finish: bool, address: str | None = None) -> None:
     """Waits for the running saves, or those on one dispatcher, or else cancels them."""
-    jobs = [job for job in list(_running) if address in (None, job._address)]
+    jobs = [job for job in _started() if address in (None, job._address)]
     try:
         for job in jobs if finish else ():
             if not job._join(0.1):
@@ -82,6 +91,12 @@ def finish_or_cancel_saves(*, finish: bool, address: str | None = None) -> None:
         for job in jobs:
             job.cancel()
             job._thread.join(10)
+
+
+def _at_exit_of_child() -> None:
+    error = sys.exc_info()[1]
+    is_normal = error is None or (isinstance(error, SystemExit) and not error.code)
+    finish_or_cancel_saves(finish=is_normal)
 
 
 atexit.register(lambda: finish_or_cancel_saves(finish=ends_normally()))

@@ -1,5 +1,7 @@
 """Tells an error in the data from one that is a worker's, and when no worker is left to try."""
 
+import collections
+
 import tensorflow as tf
 
 from tfsnap._base import timing
@@ -15,6 +17,7 @@ _OF_DATA = {
     tf.errors.FAILED_PRECONDITION,
     tf.errors.ALREADY_EXISTS,
 }
+_FREE_FAILURES = 16
 
 
 class WorkerHealth:
@@ -22,6 +25,7 @@ class WorkerHealth:
         self.names: dict[int, str] = {}
         self.heard: dict[int, float] = {}
         self.failing: dict[int, float] = {}  # Since when, if that was after the last commit.
+        self._failures: collections.Counter[tuple[int, int]] = collections.Counter()
         self._missed_file: dict[int, int] = {}  # By part, the last worker that missed a file.
 
     def name(self, writer: int | None) -> str:
@@ -43,8 +47,16 @@ class WorkerHealth:
     def fails_for_good(self, failure: Receipt, now: float) -> bool:
         """Notes a failure. Returns whether the worker has had enough tries, with no commit."""
         is_blind = failure.kind == receipts.SEES_NO_STAGING
+        since = self.failing.setdefault(failure.writer, now)
         patience = timing.STALE_LOOKUP if is_blind else timing.ALL_WORKERS_FAIL
-        return now - self.failing.setdefault(failure.writer, now) >= patience
+        if self.names.keys() - self.failing.keys():  # It may be idle, or paused for a while.
+            patience = timing.WELL_WORKER_AWAY
+        return now - since >= patience
+
+    def blames_part(self, failure: Receipt) -> bool:
+        """A sick worker that takes a part again and again says nothing new about it at first."""
+        self._failures[failure.part, failure.writer] += 1
+        return not 1 < self._failures[failure.part, failure.writer] <= _FREE_FAILURES
 
     def committed(self, part: int) -> None:
         self.failing.clear()
