@@ -15,6 +15,7 @@ import tensorflow as tf
 import tfsnap
 from support import Dataset, ints
 from tfsnap._cli import inspection
+from tfsnap._format.plan import read_plan
 
 
 def source(seed=1):
@@ -59,8 +60,11 @@ def write(folder):
 
 
 def check(folder):
-    with pytest.raises(tf.errors.FailedPreconditionError, match=r"shuffle`\) differs in its seed"):
-        tfsnap.distributed_save(source(seed=2), folder / "rows", resume=True)
+    if read_plan(str(folder / "rows")).tensorflow == tf.__version__:  # Graphs differ otherwise.
+        with pytest.raises(
+            tf.errors.FailedPreconditionError, match=r"shuffle`\) differs in its seed"
+        ):
+            tfsnap.distributed_save(source(seed=2), folder / "rows", resume=True)
     facts = inspection.inspect(str(folder / "python"))
     assert (facts["metadata"], facts["skipped"][0]["input"]) == (["é"], "item 1")
     assert not inspection.verify(str(folder / "python"), progress=False)

@@ -18,7 +18,7 @@ class StopAt(keras.callbacks.Callback):
         self.step = step
 
     def on_train_batch_end(self, batch, logs=None):
-        if int(self.model.optimizer.iterations) >= self.step:
+        if int(self.model.optimizer.iterations.numpy()) >= self.step:
             raise Stop
 
 
@@ -44,7 +44,7 @@ def fit(dataset, folder, save_freq, stop=10**6, execution=1, **options):
         backup.dataset, epochs=3, callbacks=[backup, halving, StopAt(stop)], verbose=0, **options
     )
     last = {name: values[-1] for name, values in history.history.items()}
-    return rows(model.get_weights()), int(model.optimizer.iterations), last
+    return rows(model.get_weights()), int(model.optimizer.iterations.numpy()), last
 
 
 CASES = {
@@ -118,7 +118,7 @@ def test_a_backup_that_cannot_be_read_is_not_taken_for_none(hundred, tmp_path):
 def test_an_interrupted_fit_leaves_the_model_free_for_other_data(hook, hundred, tmp_path):
     def stop_in(hook, epoch):
         def stop(*_, **__):
-            if int(model.optimizer.iterations) > 7 * epoch:
+            if int(model.optimizer.iterations.numpy()) > 7 * epoch:
                 raise Stop
 
         backup = tfsnap.keras.BackupAndRestore(tmp_path, pairs(hundred), 1)
