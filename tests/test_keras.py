@@ -61,7 +61,9 @@ CASES = {
 def test_an_interrupted_fit_ends_as_an_uninterrupted_one(case, hundred, tmp_path):
     make, frequency, options, steps = CASES[case]
     expected = fit(make(hundred), tmp_path / "whole", frequency, **options)
-    assert expected[1] == steps
+    # Older versions count the step that finds the end of an epoch, with or without the callback.
+    finds_end = case in ("several steps at once", "unknown length")
+    assert expected[1] in (steps, steps + 3 * finds_end)
     for stop in (7, steps - 1):
         with pytest.raises(Stop):
             fit(make(hundred), tmp_path / "backup", frequency, stop, **options)

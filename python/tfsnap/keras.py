@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfsnap._base import arguments, errors, tf_private
 from tfsnap._fs import files
-from tfsnap._train.distribute import distribute
+from tfsnap._train.distribute import distribute, has_ended
 
 __all__ = ["BackupAndRestore"]
 
@@ -78,7 +78,8 @@ class BackupAndRestore(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         model = self.model
-        steps, batches = self.params.get("steps"), int(self.dataset.cardinality())
+        steps = self.params.get("steps")
+        batches = self._batches = int(self.dataset.cardinality())
         if (
             steps
             and 0 < batches != steps
@@ -166,12 +167,15 @@ class BackupAndRestore(keras.callbacks.Callback):
                 variable.assign(value)
         if self._step <= self._done:
             return self.model.get_metrics_result()
+        # In older versions of Keras, a step that finds no data still counts as the optimizer's.
+        if self._batches > 0 and has_ended(self._iterator):
+            self._iterator = iter(self._distributed)
         try:
             return self._train(self._iterator)
         except _END_OF_DATA:
             self._iterator = iter(self._distributed)
-            if not self.params.get("steps"):
-                raise  # This is how Keras learns where an epoch of unknown length ends.
+            if self._batches > 0 or not self.params.get("steps"):
+                raise  # This is how Keras learns that an epoch has ended sooner than it knew.
         return self._train(self._iterator)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:

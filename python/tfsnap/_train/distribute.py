@@ -174,6 +174,11 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
         tf.raw_ops.AssignVariableOp(resource=self._own.position, value=position)
 
 
+def has_ended(iterator: DistributedIterator) -> bool:
+    """Whether it is known to have given its last element."""
+    return bool(iterator._position().numpy()[2])
+
+
 def _now() -> tf.Tensor:
     """`tf.timestamp` is refused under op determinism, though this one is only for the log."""
     with tf.device("CPU:0"):
