@@ -16,6 +16,7 @@ from pathlib import Path
 from absl import app
 
 import cluster
+import language
 import object_store
 import pipelines
 import preprocessing
@@ -28,6 +29,9 @@ SECTIONS = {
     for section in (
         pipelines.pipelines,
         pipelines.restore_late,
+        language.splitting,
+        language.packing,
+        language.packing_at_scale,
         reading.training,
         reading.restore,
         reading.combine,

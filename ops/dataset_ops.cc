@@ -17,12 +17,14 @@ using tensorflow::shape_inference::UnknownShape;
 // epochs: a key under which datasets share the epoch counter.
 // timeout: seconds without progress that end a wait; negative for no bound.
 // start: the state to start from, or empty.
-// empty_batch: the output for a host's share that has no rows.
+// empty_batch: a table of indices for each "select" step, and then the output
+//   for a host's share that has no rows.
 // splits_types: for each output, the type of its row splits if it is ragged,
 //   -1 if it is sparse, and otherwise 0.
 // steady: whether a new iterator leaves the epoch counter alone, so that only
 //   TfsnapEpochEndDataset advances it.
-// strict: whether `start` must have the same weights as the view's mixture.
+// strict: whether `start` must have the view's lists, and its mixture's sources
+//   and weights.
 REGISTER_OP("TfsnapReadDataset")
     .Input("paths: string")
     .Input("loads: string")

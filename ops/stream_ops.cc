@@ -48,6 +48,18 @@ REGISTER_OP("TfsnapStreamDataset")
         tensorflow::TFT_DATASET, "output_types"))
     .SetShapeFn(tensorflow::shape_inference::ScalarShape);
 
+// Runs stages that call no function on the elements of `input_dataset`.
+REGISTER_OP("TfsnapStagesDataset")
+    .Input("input_dataset: variant")
+    .Input("stages: string")
+    .Input("tensors: Tlist")
+    .Output("handle: variant")
+    .Attr("Tlist: list(type) >= 0")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
+    .SetDoNotOptimize()
+    .SetShapeFn(tensorflow::shape_inference::ScalarShape);
+
 // The state of the step with a key lives at least as long as `holder`.
 REGISTER_OP("TfsnapHoldStep")
     .Input("key: string")

@@ -46,3 +46,9 @@ def test_tokenising_goes_on_after_a_kill(processes):
     output = processes.finish(processes.start(ROOT / "examples/tokenize_jsonl.py"))
     total, first, second, last = re.findall(r"([\d,]+) documents", output)
     assert first == "0" != second and last == total and "1 bad line" in output
+
+
+def test_fine_tuning_resumes_on_other_hosts(example):
+    output = example("fine_tune.py")
+    first, *_, last = map(float, re.findall(r"loss is (\d+\.\d+)", output))
+    assert last < first / 2 and "the same batches" in output

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import stored_data
+import stored_pools
 import stored_streams
 import tfsnap
 from support import ints, rows
@@ -17,6 +18,7 @@ def test_version_1_opens():
 
 def test_version_2_opens():
     stored_streams.check(GOLDEN / "v2")
+    stored_pools.check(GOLDEN / "v2/pools")
 
 
 def test_a_stored_log_is_followed(tmp_path):

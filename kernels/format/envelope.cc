@@ -14,16 +14,18 @@ uint32_t Checksum(std::string_view bytes) {
 
 }  // namespace
 
-std::string Wrap(std::string_view kind, std::string_view payload) {
+std::string Wrap(std::string_view kind, std::string_view payload,
+                 uint32_t version) {
   std::string file = absl::StrCat(kMagic, kind);
-  PutFixed(&file, kFormatVersion);
+  PutFixed(&file, version);
   file.append(payload);
   PutFixed(&file, Checksum(file));
   return file;
 }
 
 absl::StatusOr<std::string_view> Unwrap(std::string_view kind,
-                                        std::string_view file) {
+                                        std::string_view file,
+                                        uint32_t* version) {
   if (file.size() < 16) return DataLoss("it is cut short");
   ByteReader in(file.substr(0, file.size() - 4));
   if (Checksum(in.rest()) != Load<uint32_t>(&file[file.size() - 4])) {
@@ -32,12 +34,13 @@ absl::StatusOr<std::string_view> Unwrap(std::string_view kind,
   if (in.Bytes(kMagic.size()) != kMagic || in.Bytes(2) != kind) {
     return DataLoss("it is another kind of file");
   }
-  const uint32_t version = in.Fixed<uint32_t>();
-  if (version != kFormatVersion) {
+  const uint32_t found = in.Fixed<uint32_t>(), latest = version ? *version : 1;
+  if (found < 1 || found > latest) {
     return absl::UnimplementedError(
-        absl::StrCat("it has format version ", version,
-                     ", and this release reads version ", kFormatVersion));
+        absl::StrCat("it has format version ", found,
+                     ", and this release reads up to version ", latest));
   }
+  if (version) *version = found;
   return in.rest();
 }
 

@@ -14,13 +14,14 @@
 
 namespace tfsnap {
 
-constexpr uint32_t kFormatVersion = 1;
+std::string Wrap(std::string_view kind, std::string_view payload,
+                 uint32_t version = 1);
 
-std::string Wrap(std::string_view kind, std::string_view payload);
-
-// The payload; DataLoss for damage, and Unimplemented for a newer version.
+// The payload; DataLoss for damage, and Unimplemented for a version after 1.
+// With `version`, that says the latest to accept, and then gets the file's.
 absl::StatusOr<std::string_view> Unwrap(std::string_view kind,
-                                        std::string_view file);
+                                        std::string_view file,
+                                        uint32_t* version = nullptr);
 
 }  // namespace tfsnap
 

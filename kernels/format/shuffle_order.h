@@ -23,6 +23,16 @@ namespace tfsnap {
 constexpr int64_t kWindowBytes = 128 << 20;
 constexpr int kLanes = 64;
 
+// A lane's bits, reversed. Hosts take lanes in this order. A batch that is no
+// multiple of the lanes has an extra row in some consecutive ones, and this
+// spreads those over all the hosts.
+inline int LaneRank(int lane) {
+  int rank = 0;
+  for (int bit = 1; bit < kLanes; bit *= 2)
+    rank = 2 * rank + (lane & bit ? 1 : 0);
+  return rank;
+}
+
 // Not thread-safe: it keeps the tables of the window that was used last.
 class ShuffleOrder {
  public:

@@ -16,18 +16,23 @@ void ViewState::GoToNextEpoch(bool advance_epoch_at_end) {
   origin = at = 0;
   starts.assign(starts.size(), 0);
   taken = starts;
+  changes = {};
   ended = false;
 }
 
 std::string ViewState::Encode() const {
+  const std::string changed = absl::StrJoin(changes.Encode(), ",");
   return absl::StrCat(
-      "tfsnap-state;version=", bookmark.empty() ? 1 : kVersion, ";view=", view,
+      "tfsnap-state;version=",
+      bookmark.empty() && changed.empty() ? 1 : kVersion, ";view=", view,
       ";hosts=", hosts, ";snapshots=", snapshots, ";identity=", identity,
       ";epoch=", epoch, ";next_epoch=", next_epoch,
       ";examples=", position.examples, ";share=", position.share,
       ";row=", position.row, ";consumed=", consumed, ";origin=", origin,
       ";at=", at, ";starts=", absl::StrJoin(starts, ","),
       ";taken=", absl::StrJoin(taken, ","),
+      lists.empty() ? "" : ";lists=", lists,
+      changed.empty() ? "" : ";changes=", changed,
       bookmark.empty() ? "" : ";bookmark=", bookmark, ended ? ";ended=1" : "",
       ";;");
 }
@@ -72,6 +77,10 @@ absl::StatusOr<ViewState> ViewState::Parse(std::string_view text) {
   state.at = scalar("at");
   state.starts = list("starts");
   state.taken = list("taken");
+  state.lists = fields["lists"];
+  const auto changes = ViewChanges::Parse(list("changes"));
+  if (changes) state.changes = *changes;
+  if (!changes) bad = "changes";
   state.bookmark = fields["bookmark"];
   if (fields.count("steps")) state.steps = scalar("steps");
   state.ended = fields.count("ended") && scalar("ended");

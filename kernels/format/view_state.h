@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/format/status.h"
+#include "kernels/format/view_changes.h"
 
 namespace tfsnap {
 
@@ -21,13 +22,16 @@ struct Position {
 };
 
 struct ViewState {
-  // A state with no bookmark is written as version 1.
+  // A state with no bookmark and no changes is written as version 1.
   static constexpr int64_t kVersion = 2;
 
   std::string view;       // The steps that decide the order, joined by commas.
   std::string hosts;      // The step that takes this host's share, if any.
   int64_t snapshots = 0;  // How many of them `identity` covers.
   std::string identity;
+  std::string
+      lists;  // If there are several, the identity of each, joined by commas.
+  ViewChanges changes;
   int64_t epoch = 0, next_epoch = 0;
   Position position;
   int64_t consumed = 0;  // 1 if no element waits in a buffer downstream.

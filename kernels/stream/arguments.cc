@@ -29,8 +29,9 @@ bool RegisterStage(const std::string& name, MakeStage make) {
 
 absl::StatusOr<std::unique_ptr<Stage>> Arguments::Parse(
     const std::vector<std::string>& stages, const std::vector<Tensor>& tensors,
-    StreamContext* context) {
+    StreamContext* context, std::unique_ptr<Stage> source) {
   Arguments self(tensors, context);
+  if (source) self.stack_.push_back(std::move(source));
   for (const std::string& stage : stages) {
     self.words_ = absl::StrSplit(stage, ' ');
     self.next_ = 0;

@@ -16,10 +16,12 @@ namespace tfsnap {
 // gives a harmless value, and the stream is then refused as a whole.
 class Arguments {
  public:
-  // The last stage, which has all the others under it.
+  // The last stage, which has all the others under it. `source` is the first
+  // one's input, if that needs one.
   static absl::StatusOr<std::unique_ptr<Stage>> Parse(
       const std::vector<std::string>& stages,
-      const std::vector<Tensor>& tensors, StreamContext* context);
+      const std::vector<Tensor>& tensors, StreamContext* context,
+      std::unique_ptr<Stage> source = nullptr);
 
   StreamContext* context() const { return context_; }
   std::unique_ptr<Stage> Input();

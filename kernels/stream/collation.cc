@@ -41,9 +41,10 @@ absl::StatusOr<std::vector<Tensor>> Collation::Collate(
       reading && !absl::c_linear_search(request.wanted, false)) {
     return reading->Stack(group.rows);
   }
-  TFSNAP_ASSIGN(Table rows, input_.Compute(group.rows, request));
+  TFSNAP_ASSIGN(Table rows,
+                input_.Compute(group.rows, {request.wanted, request.peek}));
   Table whole(columns_.size());
-  Request shapes{request.wanted, /*peek=*/true};
+  Request shapes{request.wanted, /*peek=*/true, /*shapes_only=*/true};
   for (size_t c = 0; c < columns_.size(); ++c) {
     shapes.wanted[c] =
         request.wanted[c] && group.whole && columns_[c]->NeedsWhole();

@@ -54,6 +54,7 @@ absl::StatusOr<Table> ElementFunction::Apply(
   }
   for (size_t i = 0; runs && i < used_.size(); ++i)
     needed.wanted[used_[i]] = true;
+  needed.shapes_only = request.shapes_only && !runs;
   TFSNAP_ASSIGN(const Table in, input.Compute(refs, needed));
 
   Table out(results());

@@ -33,6 +33,7 @@ ExaminingStage::ExaminingStage(Arguments& arguments)
 
 void ExaminingStage::Start() {
   pending_.clear();
+  put_back_ = 0;
   Stage::Start();
 }
 
@@ -51,6 +52,24 @@ void ExaminingStage::Restore(BookmarkReader* in) {
   RestoreRefs(in, &refs);
   pending_.clear();
   for (Ref& ref : refs) pending_.push_back({std::move(ref)});
+}
+
+void ExaminingStage::PutBack(std::vector<Ref> refs) {
+  put_back_ = refs.size();
+  for (; !refs.empty(); refs.pop_back())
+    pending_.push_front({std::move(refs.back())});
+}
+
+Got ExaminingStage::TakeAhead() {
+  while (pending_.size() < put_back_ + kMostInBlock) {
+    Ref ref;
+    const Got got = input().Next(&ref);
+    if (got == Got::kEnd) break;
+    if (got == Got::kNotYet || got == Got::kFailed) return got;
+    pending_.push_back(got == Got::kLost ? Examined{{}, -1, context_.error}
+                                         : Examined{std::move(ref)});
+  }
+  return Got::kElement;
 }
 
 Got ExaminingStage::PullBlock() {
@@ -136,6 +155,7 @@ Got ExaminingStage::NextExamined(Examined* next, bool examine) {
   }
   *next = std::move(pending_.front());
   pending_.pop_front();
+  put_back_ -= put_back_ > 0;
   number_ += next->ref.origin != nullptr;
   return next->error.ok() ? Got::kElement : context_.Fail(next->error);
 }

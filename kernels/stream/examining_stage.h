@@ -25,6 +25,7 @@ class ExaminingStage : public Stage {
   void Rewind() override { number_ = 0; }
   void Save(BookmarkWriter* out) const override;
   void Restore(BookmarkReader* in) override;
+  Got TakeAhead() override;
   int64_t buffered() const override { return pending_.size(); }
 
  protected:
@@ -47,6 +48,9 @@ class ExaminingStage : public Stage {
   // The input's next element. Without `examine`, it may have no verdict.
   Got NextExamined(Examined* next, bool examine = true);
 
+  // Puts elements in front of those that are pending, to be examined again.
+  void PutBack(std::vector<Ref> refs);
+
   // An Examine whose verdicts are the integers or booleans of a function.
   absl::Status Judge(ElementFunction& function, Block block, Refs refs);
 
@@ -64,6 +68,7 @@ class ExaminingStage : public Stage {
   int64_t number_ =
       0;  // Of the first pending element, within the cache's pass.
   int64_t block_examples_ = 1;
+  size_t put_back_ = 0;  // Of the pending elements.
 };
 
 }  // namespace tfsnap

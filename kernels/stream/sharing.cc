@@ -1,5 +1,7 @@
 #include "kernels/stream/sharing.h"
 
+#include "absl/algorithm/container.h"
+#include "kernels/format/shuffle_order.h"
 #include "kernels/stream/collation.h"
 
 namespace tfsnap {
@@ -39,6 +41,14 @@ absl::StatusOr<std::vector<Tensor>> TensorsOf(const Table& table, int64_t i) {
 std::vector<Sharing::Share> Sharing::Divide(Ref batch) const {
   if (total <= 1) return {{std::move(batch)}};
   const auto whole = std::make_shared<DividedElement>(batch);
+  if (by_rows) {
+    std::vector<Ref>& rows = batch.As<RowGroup>().rows;
+    const auto by_lane = [](const Ref& a, const Ref& b) {
+      return LaneRank(a.lane) < LaneRank(b.lane);
+    };
+    if (absl::c_any_of(rows, std::mem_fn(&Ref::lane)))
+      absl::c_stable_sort(rows, by_lane);
+  }
   std::vector<Share> shares;
   for (int64_t number = first; number < first + taken; ++number) {
     Share& share = shares.emplace_back(Share{{}, whole, number});

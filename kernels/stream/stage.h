@@ -30,6 +30,7 @@ struct Ref {
   std::shared_ptr<void> origin;
   int64_t index = 0;     // Within the origin.
   int64_t examples = 1;  // More than one in a batch.
+  int lane = 0;          // Decides which host gets it, as for a view's rows.
 };
 using Refs = absl::Span<const Ref>;
 
@@ -80,6 +81,8 @@ struct Request {
   // Only to choose elements, which are computed in full later. A function that
   // has no part in the wanted columns need not run.
   bool peek = false;
+  // With `peek`: only the cells' shapes are wanted, so they may have no data.
+  bool shapes_only = false;
 };
 
 // One thread at a time calls the methods, except that Compute may run on any.
@@ -115,6 +118,10 @@ class Stage {
     input().SaveRef(ref, out);
   }
   virtual Ref RestoreRef(BookmarkReader* in) { return input().RestoreRef(in); }
+
+  // Takes as much of its input as it could ever have taken by now, so that this
+  // no longer depends on timing. It gives kElement once it has.
+  virtual Got TakeAhead() { return Got::kElement; }
 
   // A cache after this stage begins a pass, which must repeat the first one.
   virtual void Rewind() {}

@@ -1,7 +1,11 @@
 #include "kernels/stream/stream.h"
 
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "kernels/format/crc32c.h"
+#include "kernels/read/view/changes.h"
 #include "kernels/stream/functions.h"
+#include "snappy.h"
 #include "tensorflow/core/platform/base64.h"
 
 namespace tfsnap {
@@ -9,6 +13,28 @@ namespace {
 
 constexpr int64_t kLeastBetweenBookmarks = 1024;  // Examples.
 constexpr size_t kMostInHistory = 16;
+constexpr size_t kLeastToCompress = 1024;
+constexpr char kCompressed[] = "~";  // In front of such a bookmark.
+
+std::optional<std::string> BookmarkBytes(std::string_view text) {
+  constexpr size_t kMostRatio = 32;  // More than snappy reaches.
+  const bool is_packed = absl::ConsumePrefix(&text, kCompressed);
+  std::string bytes;
+  if (!tensorflow::Base64Decode(text, &bytes).ok() || bytes.size() <= 4)
+    return std::nullopt;
+  const uint32_t crc = Load<uint32_t>(&bytes[bytes.size() - 4]);
+  bytes.resize(bytes.size() - 4);
+  if (crc != Crc32c(bytes)) return std::nullopt;
+  if (!is_packed) return bytes;
+  size_t size;
+  if (!snappy::GetUncompressedLength(bytes.data(), bytes.size(), &size) ||
+      size > kMostRatio * bytes.size())
+    return std::nullopt;
+  std::string plain(size, 0);
+  return snappy::RawUncompress(bytes.data(), bytes.size(), plain.data())
+             ? std::optional(plain)
+             : std::nullopt;
+}
 
 class AllViews : public Node {
  public:
@@ -44,8 +70,6 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
     if (auto* reading = dynamic_cast<ViewStage*>(&stage)) {
       self->view_stages_.push_back(reading);
       self->batches_ = dynamic_cast<ViewBatches*>(reading);
-      all.lists.insert(all.lists.end(), reading->view().lists.begin(),
-                       reading->view().lists.end());
     }
     if (const std::string step = stage.Describe(); !step.empty()) {
       absl::StrAppend(&all.order_steps, all.order_steps.empty() ? "" : ",",
@@ -54,10 +78,21 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
   });
   all.root = std::make_unique<AllViews>(self->view_stages_);
   all.hosts_step = self->options_.hosts;
+  self->ListViews();
   return self;
 }
 
+void Stream::ListViews() {
+  all_views_.lists.clear();
+  for (ViewStage* reading : view_stages_)
+    absl::c_copy(reading->view().lists, std::back_inserter(all_views_.lists));
+}
+
 void Stream::Start() {
+  if (std::exchange(unsettled_, false)) view_stages_[0]->Settle();
+  if (Mix* mix = view_stages_[0]->view().top_mix;
+      mix && mix->history().until > 0)
+    mix->SetHistory({});
   top_->Start();
   place_ = {};
   steps_ = context_.to_replay = 0;
@@ -74,8 +109,15 @@ void Stream::TakeBookmark() {
     buffered += stage.buffered();
   });
   std::string bytes = out.bytes(), text;
+  // A pool of consecutive rows is nearly all the same byte.
+  std::string packed;
+  const bool packs =
+      bytes.size() > kLeastToCompress &&
+      snappy::Compress(bytes.data(), bytes.size(), &packed) < bytes.size() / 2;
+  if (packs) bytes = std::move(packed);
   PutFixed(&bytes, Crc32c(bytes));
   tensorflow::Base64Encode(bytes, &text).IgnoreError();
+  if (packs) text.insert(0, kCompressed);
   place_.bookmark = std::make_shared<std::string>(std::move(text));
   next_bookmark_ =
       place_.position.examples + std::max(buffered, kLeastBetweenBookmarks);
@@ -96,17 +138,14 @@ void Stream::Record() {
 }
 
 absl::Status Stream::RestoreBookmark(const std::string& text) {
-  std::string bytes;
-  const bool decoded =
-      tensorflow::Base64Decode(text, &bytes).ok() && bytes.size() > 4;
-  const std::string_view body(bytes.data(), decoded ? bytes.size() - 4 : 0);
-  BookmarkReader in(body);
-  if (!decoded || Load<uint32_t>(body.data() + body.size()) != Crc32c(body)) {
+  const std::optional<std::string> bytes = BookmarkBytes(text);
+  if (!bytes) {
     return InvalidArgument(
         "In the iterator's state, \"bookmark\" is missing or damaged. Restore "
         "a state that tfsnap has "
         "saved, and change only its \"examples\".");
   }
+  BookmarkReader in(*bytes);
   place_ = {{static_cast<int64_t>(in.GetBelow(kEndless))},
             std::make_shared<std::string>(text)};
   steps_ = in.GetBelow(kEndless);
@@ -127,14 +166,46 @@ absl::Status Stream::RestoreBookmark(const std::string& text) {
 
 absl::StatusOr<bool> Stream::Describe(ViewState* state) {
   TFSNAP_TRY(SaveState(described(), state));
-  return !described().top_mix &&
+  if (view_stages_.size() == 1)
+    state->changes = ChangesOf(view_stages_[0]->view());
+  return !described().top_mix && state->changes.Encode().empty() &&
          absl::c_none_of(described().lists,
                          std::mem_fn(&SnapshotList::awaited));
 }
 
-absl::Status Stream::Restore(const ViewState& state, RestorePolicy policy) {
-  TFSNAP_TRY(RestoreState(state, policy, &described()));
+absl::Status Stream::RestoreChanges(RestorePolicy policy, ViewState* state) {
+  // A cache has the rows of its first pass, and a mix of streams has several
+  // views.
+  const bool may_change = view_stages_.size() == 1 &&
+                          !absl::StrContains(all_views_.order_steps, ",cache");
+  View& view = view_stages_[0]->view();
+  if (may_change && policy == RestorePolicy::kChanges)
+    TFSNAP_TRY(AcceptChanges(view, /*in_stream=*/true, state));
+  TFSNAP_TRY(CheckState(*state, policy, &all_views_));
+  TFSNAP_TRY(ApplyChanges(state->changes, &view));
+  ListViews();
+  unsettled_ = state->changes.unsettled();
+  return absl::OkStatus();
+}
+
+// Gives kElement when it has. All hosts must settle at the same row, though
+// their bookmarks may be of different ages.
+Got Stream::Settle() {
+  std::vector<Stage*> stages;
+  top_->ForEach([&](Stage& stage) { stages.push_back(&stage); });
+  for (; !stages.empty(); stages.pop_back()) {
+    if (const Got got = stages.back()->TakeAhead(); got != Got::kElement)
+      return got;
+  }
+  view_stages_[0]->Settle();
+  unsettled_ = false;
+  return Got::kElement;
+}
+
+absl::Status Stream::Restore(ViewState state, RestorePolicy policy) {
+  if (!batches_) TFSNAP_TRY(RestoreChanges(policy, &state));
   if (batches_) {
+    TFSNAP_TRY(RestoreView(state, policy, &batches_->view()));
     batches_->Seek(state.epoch, state.position);
     place_ = {batches_->after()};
     return absl::OkStatus();
@@ -188,6 +259,7 @@ Got Stream::Replay() {
 Got Stream::Next(Ref* ref) {
   context_.starved = nullptr;
   Got got = context_.to_replay > 0 ? Replay() : Got::kElement;
+  if (got == Got::kElement && unsettled_) got = Settle();
   if (got == Got::kElement) got = top_->Next(ref);
   if (got == Got::kNotYet || got == Got::kFailed) return got;
   if (batches_) {

@@ -47,7 +47,7 @@ class Stream {
 
   // Fills in which data and which steps a place is in. True if that is final.
   absl::StatusOr<bool> Describe(ViewState* state);
-  absl::Status Restore(const ViewState& state, RestorePolicy policy);
+  absl::Status Restore(ViewState state, RestorePolicy policy);
 
   // Whether the first stage is "batches", whose view has all the state.
   bool is_a_view() const { return batches_; }
@@ -63,6 +63,9 @@ class Stream {
   void Record();
   absl::Status RestoreBookmark(const std::string& text);
   Got Replay();
+  void ListViews();
+  absl::Status RestoreChanges(RestorePolicy policy, ViewState* state);
+  Got Settle();
 
   StreamContext& context_;
   const Options options_;
@@ -75,6 +78,7 @@ class Stream {
   int64_t steps_ = 0;          // The elements so far.
   int64_t next_bookmark_ = 0;  // In examples.
   std::optional<int64_t> replay_to_step_;
+  bool unsettled_ = false;  // As read/view/changes.h has it.
 };
 
 }  // namespace tfsnap

@@ -133,9 +133,9 @@ class StreamDataset : public SerializableDataset {
       if (left_to_stock || !ctx->split_providers().empty())
         return MakeStockIterator(ctx);
       if (!d.start_.empty()) {
-        return GoOnFrom(ctx, d.start_,
-                        d.strict_ ? RestorePolicy::kBatches
-                                  : RestorePolicy::kBatchesAndWeights);
+        return GoOnFrom(
+            ctx, d.start_,
+            d.strict_ ? RestorePolicy::kBatches : RestorePolicy::kChanges);
       }
       return Start(ctx);
     }

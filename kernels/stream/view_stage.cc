@@ -20,6 +20,7 @@ ViewStage::ViewStage(Arguments& arguments, bool opens_batches)
   cursor_.emplace(&view_, reader_->row_size());
   rows_are_batches_ = view_.batch_levels > 0 && !opens_batches;
   packed_ = absl::c_any_of(view_.lists, std::mem_fn(&SnapshotList::row_length));
+  context_.reads_all &= !view_.zips;
   std::vector<ColumnSpec> decoded = specs_ = reader_->columns();
   for (size_t c = 0; c < specs_.size() && !rows_are_batches_; ++c) {
     PartialTensorShape& shape = specs_[c].shape;
@@ -76,6 +77,10 @@ absl::StatusOr<Table> ViewStage::Compute(Refs refs, const Request& request) {
   const auto wanted = absl::c_count(request.wanted, true);
   if (wanted == 0 && request.peek) return Table(columns());
   if (rows_are_batches_) return ComputeBatches(refs);
+  if (request.shapes_only && !packed_) {
+    TFSNAP_ASSIGN(Table shapes, ShapesFromIndexes(refs, request));
+    if (!shapes.empty()) return shapes;
+  }
   if (!packed_ && !(stacks_ && wanted == columns()))
     return ComputeCells(refs, request);
   TFSNAP_ASSIGN(std::vector<Tensor> tensors, Stack(refs));
@@ -102,7 +107,7 @@ absl::Status ViewStage::AddCell(std::string_view record, int column, bool own,
                                 Cells* cells) const {
   const ColumnSpec& spec = specs_[column];
   WireTensor wire;
-  if (!ParseTensor(record, &wire))
+  if (!ParseFor(spec, record, &wire))
     return DataLoss("a record is not a valid tensor");
   Cell& cell = cells->emplace_back();
   TFSNAP_TRY(TensorShape::BuildTensorShape(wire.dims, &cell.shape));
@@ -125,28 +130,72 @@ absl::Status ViewStage::AddCell(std::string_view record, int column, bool own,
   return absl::OkStatus();
 }
 
+absl::InlinedVector<int, 8> ViewStage::WantedOf(const RowsInRead& rows,
+                                                const Request& request) const {
+  const int skipped = rows.list->first_column(),
+            first = 2 * view_.with_index + skipped;
+  absl::InlinedVector<int, 8> wanted;
+  for (int c = skipped ? first : 0; c < first + rows.list->columns().size();
+       ++c) {
+    if (request.wanted[c]) wanted.push_back(c);
+  }
+  return wanted;
+}
+
+absl::StatusOr<Table> ViewStage::ShapesFromIndexes(Refs refs,
+                                                   const Request& request) {
+  std::vector<Cells> cells(columns());
+  for (const RowsInRead& rows : ReadsOf(refs)) {
+    for (const int c : WantedOf(rows, request)) {
+      const int stored = c - 2 * view_.with_index - rows.list->first_column();
+      if (stored < 0 || specs_[c].shape.dims() != 1) return Table();
+      const auto index = loader().context().indexes.Get(&rows.read->chunk());
+      TFSNAP_TRY(FromReading(index.status()));
+      const auto lengths =
+          (*index)->index.lengths.find(rows.list->columns()[stored]);
+      if (lengths == (*index)->index.lengths.end()) return Table();
+      cells[c].reserve(refs.size());
+      for (int64_t i = 0; i < rows.count; ++i) {
+        Cell& cell = cells[c].emplace_back();
+        cell.dtype = specs_[c].dtype;
+        cell.shape.AddDim(lengths->second[rows.in_chunk + i]);
+      }
+    }
+  }
+  return Table(std::make_move_iterator(cells.begin()),
+               std::make_move_iterator(cells.end()));
+}
+
 absl::StatusOr<Table> ViewStage::ComputeCells(Refs refs,
                                               const Request& request) {
   const int first_stored = 2 * view_.with_index;
   const bool own = absl::c_any_of(
       refs, [](const Ref& ref) { return ref.As<ItemGroup>().unheld; });
-  const std::vector<RowsInRead> by_read = ReadsOf(refs);
+  std::vector<RowsInRead> by_read = ReadsOf(refs);
+  if (view_.zips) {  // A side of which nothing is wanted is not read.
+    const auto is_unwanted = [&](const RowsInRead& rows) {
+      return WantedOf(rows, request).empty();
+    };
+    by_read.erase(std::remove_if(by_read.begin(), by_read.end(), is_unwanted),
+                  by_read.end());
+  }
   if (loader().ReadsWait()) loader().LoadAhead(by_read);
   std::vector<Cells> cells(columns());
   for (int c = 0; c < columns(); ++c)
     cells[c].reserve(request.wanted[c] ? refs.size() : 0);
   for (const RowsInRead& rows : by_read) {
     if (rows.read) TFSNAP_TRY(FromReading(loader().Load(rows.read.get())));
+    const auto wanted = WantedOf(rows, request);
+    const int first_own = first_stored + rows.list->first_column();
     for (int64_t i = 0; i < rows.count; ++i) {
-      for (int c = 0; c < columns(); ++c) {
-        if (!request.wanted[c]) continue;
+      for (const int c : wanted) {
         if (c < first_stored) {
           cells[c].emplace_back(Tensor(c ? rows.first + i : rows.epoch));
           continue;
         }
         const char* record =
             rows.read->starts()[rows.in_chunk + i - rows.read->first_unit()];
-        for (int n = rows.list->columns()[c - first_stored]; n > 0; --n)
+        for (int n = rows.list->columns()[c - first_own]; n > 0; --n)
           NextPayload(&record);
         TFSNAP_TRY(
             Blame(rows, AddCell(NextPayload(&record), c, own, &cells[c])));

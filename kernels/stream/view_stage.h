@@ -44,6 +44,9 @@ class ViewStage : public Stage {
   // Called when a restore has made all its refs.
   virtual absl::Status FinishRestore() { return absl::OkStatus(); }
 
+  // Has what a restore has changed take effect after the items given so far.
+  virtual void Settle() {}
+
   View& view() { return view_; }
   Loader& loader() { return decoder_->loader(); }
   const ReadDataset& reader() const { return *reader_; }
@@ -60,6 +63,11 @@ class ViewStage : public Stage {
  private:
   std::vector<RowsInRead> ReadsOf(Refs refs) const;
   absl::StatusOr<Table> ComputeBatches(Refs refs);
+  // Cells with no data, or an empty table if the indexes do not have them all.
+  absl::StatusOr<Table> ShapesFromIndexes(Refs refs, const Request& request);
+  // The wanted columns that some rows have. All lists have the index's.
+  absl::InlinedVector<int, 8> WantedOf(const RowsInRead& rows,
+                                       const Request& request) const;
   absl::StatusOr<Table> ComputeCells(Refs refs, const Request& request);
   absl::Status AddCell(std::string_view record, int column, bool own,
                        Cells* cells) const;

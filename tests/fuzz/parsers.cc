@@ -75,8 +75,12 @@ void Records(std::string_view input) {
 
 void Blocks(std::string_view input) {
   BlockIndex::Parse(input).IgnoreError();
-  const auto index = BlockIndex::Parse(Wrap("IX", input));
-  if (index.ok()) Expect(BlockIndex::Parse(index->Encode())->raw == index->raw);
+  for (const uint32_t version : {1, 2}) {
+    const auto index = BlockIndex::Parse(Wrap("IX", input, version));
+    if (!index.ok()) continue;
+    const auto again = BlockIndex::Parse(index->Encode());
+    Expect(again->raw == index->raw && again->lengths == index->lengths);
+  }
   for (uint32_t codec = 1; codec < 4 && !input.empty(); ++codec) {
     const Compression compression{codec};
     std::vector<char> raw(static_cast<uint8_t>(input.back()) + 1);
@@ -260,6 +264,10 @@ std::vector<std::string> FuzzSeeds() {
     add(1, Compress(Compression{codec}, std::string(200, 'a')));
   }
   add(1, *Unwrap("IX", index));
+  builder.AddRecord(0, 9);
+  builder.EndBlock(1, 40, 50, 7);
+  uint32_t version = 2;
+  add(1, *Unwrap("IX", builder.index().Encode(), &version));
   for (const auto& input :
        {tensor, strings, ragged, Ragged({splits, tensor}), Ragged({strings})})
     add(2, input);

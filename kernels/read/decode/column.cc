@@ -21,6 +21,17 @@ void MoveRow(Tensor& row, int64_t n, Tensor* batch) {
 
 }  // namespace
 
+bool ParseFor(const ColumnSpec& spec, std::string_view record,
+              WireTensor* wire) {
+  if (!ParseTensor(record, wire)) return false;
+  if (wire->dtype != tensorflow::DT_VARIANT ||
+      spec.dtype == tensorflow::DT_VARIANT)
+    return true;
+  if (WireRagged ragged; ParseRagged(*wire, &ragged) && ragged.size() == 1)
+    *wire = ragged[0];
+  return true;
+}
+
 absl::StatusOr<Tensor> DecodeTensor(const WireTensor& wire) {
   tensorflow::TensorProto proto;
   Tensor tensor;
@@ -103,7 +114,7 @@ absl::Status Column::AddStrings(const WireTensor& wire) {
 
 absl::Status Column::Add(std::string_view record) {
   WireTensor wire;
-  if (!ParseTensor(record, &wire)) return Malformed();
+  if (!ParseFor(spec_, record, &wire)) return Malformed();
   if (spec_.splits != tensorflow::DT_INVALID && batch_.size() == 1 &&
       rows_ == 0) {
     ragged_.reserve(batch_[0]);

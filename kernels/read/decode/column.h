@@ -21,6 +21,11 @@ struct ColumnSpec {
   bool sparse = false;
 };
 
+// Parses a record of a column. Where a dense tensor is wanted, a row of a
+// ragged one is its values.
+bool ParseFor(const ColumnSpec& spec, std::string_view record,
+              WireTensor* wire);
+
 // A tensor in a record, decoded if its values are not there as plain bytes.
 absl::StatusOr<tensorflow::Tensor> DecodeTensor(const WireTensor& wire);
 // The bytes of a tensor's values; `holder` keeps them if they had to be

@@ -36,12 +36,13 @@ class LastFile {
   int descriptor_ = -1;
 };
 
-bool TakesWholeElements(const RowsInRead& rows) {
+bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
   const std::vector<int>& columns = rows.list->columns();
   for (size_t c = 0; c < columns.size(); ++c) {
     if (columns[c] != c) return false;
   }
-  return columns.size() == rows.read->chunk().components();
+  return columns.size() == outputs &&
+         outputs == rows.read->chunk().components();
 }
 
 // In a shuffle each row is two cache misses, for where it starts and for its
@@ -83,7 +84,8 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
     }
     if (const RowsInRead& rows = by_read[i];
         rows.alone && layout_ && !rows.read->requested() &&
-        batch.size() == batch_rank_ && TakesWholeElements(rows)) {
+        batch.size() == batch_rank_ &&
+        TakesWholeElements(rows, specs_.size() - 2 * with_index_)) {
       Chunk& chunk = rows.read->chunk();
       TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));
       const auto read_in_place = [&] {

@@ -26,6 +26,8 @@ absl::Status ElementBuilder::Add(const RowsInRead& rows) {
 }
 
 absl::Status ElementBuilder::AddIndexes(const RowsInRead& rows) {
+  if (rows.list->first_column() > 0)
+    return absl::OkStatus();  // A zip's index is its first side's.
   for (int64_t i = 0; with_index_ && i < rows.count; ++i) {
     TFSNAP_TRY(AddIndex(rows.epoch, rows.first + i));
   }
@@ -42,6 +44,7 @@ absl::Status ElementBuilder::AddIndex(int64_t epoch, int64_t index) {
 
 absl::Status ElementBuilder::AddElements(const RowsInRead& rows) {
   const std::vector<int>& wanted = rows.list->columns();
+  Column* const data = data_ + rows.list->first_column();
   const char* const* starts =
       &rows.read->starts()[rows.in_chunk - rows.read->first_unit()];
   for (int64_t i = 0; i < rows.count; ++i) {
@@ -51,7 +54,7 @@ absl::Status ElementBuilder::AddElements(const RowsInRead& rows) {
       if (wanted[c] < next) record = starts[i], next = 0;
       for (; next < wanted[c]; ++next) NextPayload(&record);
       const std::string_view payload = NextPayload(&record);
-      if (!data_[c].TryAdd(payload)) TFSNAP_TRY(data_[c].Add(payload));
+      if (!data[c].TryAdd(payload)) TFSNAP_TRY(data[c].Add(payload));
     }
   }
   return absl::OkStatus();

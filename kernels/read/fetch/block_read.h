@@ -96,7 +96,7 @@ class BlockRead {
 struct RowsInRead {
   std::shared_ptr<BlockRead> read;  // Null if no column is wanted.
   const SnapshotList* list;
-  int64_t first;     // In the list.
+  int64_t first;     // In the list, or among its kept tokens.
   int64_t in_chunk;  // The same unit, in the read's chunk.
   int64_t count;
   int64_t epoch;

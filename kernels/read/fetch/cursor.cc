@@ -7,16 +7,6 @@
 namespace tfsnap {
 namespace {
 
-// A lane's bits, reversed. A batch that is no multiple of the lanes has an
-// extra row in some consecutive ones, and this order spreads those over all the
-// hosts.
-int Rank(int lane) {
-  int rank = 0;
-  for (int bit = 1; bit < kLanes; bit *= 2)
-    rank = 2 * rank + (lane & bit ? 1 : 0);
-  return rank;
-}
-
 int64_t CacheBytes(const View& view) {
   int64_t bytes = view.shuffles * (kWindowBytes * 3 / 2);
   for (const SnapshotList* list : view.lists) {
@@ -224,7 +214,7 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
   if (total > 1) {
     std::stable_sort(singles.begin(), singles.end(),
                      [](const ItemRange& a, const ItemRange& b) {
-                       return Rank(a.lane) < Rank(b.lane);
+                       return LaneRank(a.lane) < LaneRank(b.lane);
                      });
   }
   const auto start = [&](int64_t share) {

@@ -1,6 +1,9 @@
 #include "kernels/read/fetch/read_planner.h"
 
 #include <algorithm>
+#include <typeinfo>
+
+#include "kernels/read/view/zip.h"
 
 namespace tfsnap {
 namespace {
@@ -20,6 +23,12 @@ constexpr int64_t kLargeElement = 128 << 10;
 absl::Status ReadPlanner::Plan(const ItemRange& range,
                                std::vector<RowsInRead>* by_read,
                                int64_t* bytes) {
+  if (typeid(*range.leaf) == typeid(Zip)) {
+    ItemRanges sides;
+    TFSNAP_TRY(static_cast<Zip*>(range.leaf)->Expand(range, &sides));
+    for (const ItemRange& side : sides) TFSNAP_TRY(Plan(side, by_read, bytes));
+    return absl::OkStatus();
+  }
   const auto* list = static_cast<const SnapshotList*>(range.leaf);
   if (list->columns().empty()) {
     by_read->push_back(
@@ -27,12 +36,62 @@ absl::Status ReadPlanner::Plan(const ItemRange& range,
     *bytes += 16 * range.count;
     return absl::OkStatus();
   }
+  const int64_t length = list->row_length();
+  if (length == 0) return PlanUnits(list, range, by_read, bytes);
+  const int64_t all =
+      list->kept() ? list->kept()->extent().count : list->starts().back();
+  ItemRange tokens = range;
+  tokens.first *= length;
+  tokens.count = std::min(range.count * length, all - tokens.first);
+  tokens.run_begin = std::max<int64_t>(range.run_begin * length, 0);
+  tokens.run_end = std::min(range.run_end * length, all);
+  TFSNAP_TRY(list->kept() ? PlanKept(list, tokens, by_read, bytes)
+                          : PlanUnits(list, tokens, by_read, bytes));
+  by_read->back().padding = range.count * length - tokens.count;
+  return absl::OkStatus();
+}
+
+absl::Status ReadPlanner::PlanKept(const SnapshotList* list,
+                                   const ItemRange& tokens,
+                                   std::vector<RowsInRead>* by_read,
+                                   int64_t* bytes) {
+  constexpr int64_t kSparsest =
+      16;  // Of a run that is worth reading as a whole.
+  const KeptTokens& kept = *list->kept();
+  ItemRange part = tokens;
+  if (tokens.access == ItemRange::kWindowed) {
+    part.run_begin = kept.RunFrom(tokens.run_begin).first;
+    part.run_end = kept.RunFrom(tokens.run_end - 1).first + 1;
+  }
+  for (int64_t at = tokens.first, end = at + tokens.count; at < end;) {
+    const KeptTokens::Run run = kept.RunFrom(at);
+    part.first = run.first;
+    part.count = std::min(run.count, end - at);
+    if (part.access == ItemRange::kWindowed &&
+        (part.first < part.run_begin ||
+         part.first + part.count > part.run_end ||
+         part.run_end - part.run_begin >
+             kSparsest * (tokens.run_end - tokens.run_begin))) {
+      part.access = ItemRange::kPoint;
+    }
+    size_t added = by_read->size();
+    TFSNAP_TRY(PlanUnits(list, part, by_read, bytes));
+    for (; added < by_read->size(); ++added)
+      (*by_read)[added].first += at - part.first;
+    at += part.count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
+                                    const ItemRange& range,
+                                    std::vector<RowsInRead>* by_read,
+                                    int64_t* bytes) {
   const bool packed = list->row_length() > 0;
   const int64_t scale = packed ? list->row_length() : 1;
   const Offsets& starts = list->starts();
-  const int64_t wanted_end = (range.first + range.count) * scale;
-  const int64_t range_end = std::min(wanted_end, starts.back());
-  for (int64_t at = range.first * scale; at < range_end;) {
+  const int64_t range_end = range.first + range.count;
+  for (int64_t at = range.first; at < range_end;) {
     const size_t c = FindBlock(starts, at);
     Chunk* chunk = list->chunks()[c];
     TFSNAP_ASSIGN(Chunk::Sizes sizes, chunk->sizes());
@@ -62,8 +121,8 @@ absl::Status ReadPlanner::Plan(const ItemRange& range,
 
     int64_t begin = at, end = range_end;
     if (range.access == ItemRange::kWindowed) {
-      begin = std::max(range.run_begin * scale, base);
-      end = range.run_end * scale;
+      begin = std::max(range.run_begin, base);
+      end = range.run_end;
     } else if (range.access != ItemRange::kPoint &&
                (range.stride == 1 ||
                 Times(range.stride, unit_bytes * scale) < 2 * kBlockBytes)) {
@@ -94,9 +153,8 @@ absl::Status ReadPlanner::Plan(const ItemRange& range,
       if (range.access == ItemRange::kPoint || range.stride > 1) *bytes += size;
     }
     const int64_t count = std::min(end, range_end) - at;
-    by_read->push_back({kept->second.read, list, at, at - base, count,
-                        range.epoch,
-                        at + count == range_end ? wanted_end - range_end : 0});
+    by_read->push_back(
+        {kept->second.read, list, at, at - base, count, range.epoch, 0});
     *bytes += count * unit_bytes;
     at += count;
     if ((kept->second.untaken -= count) <= 0) Drop(key);

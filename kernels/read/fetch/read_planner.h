@@ -18,7 +18,8 @@ class ReadPlanner {
   // A read is kept until all its units are taken, within `capacity` bytes.
   explicit ReadPlanner(int64_t capacity) : capacity_(capacity) {}
 
-  // Appends the rows of a range of a SnapshotList. Adds their bytes to `bytes`.
+  // Appends the rows of a range of a leaf, and under a zip those of each
+  // side in turn. Adds their bytes to `bytes`.
   absl::Status Plan(const ItemRange& range, std::vector<RowsInRead>* by_read,
                     int64_t* bytes);
 
@@ -35,6 +36,11 @@ class ReadPlanner {
     std::list<Key>::iterator age;
   };
 
+  // For these two, the range counts units.
+  absl::Status PlanKept(const SnapshotList* list, const ItemRange& tokens,
+                        std::vector<RowsInRead>* by_read, int64_t* bytes);
+  absl::Status PlanUnits(const SnapshotList* list, const ItemRange& range,
+                         std::vector<RowsInRead>* by_read, int64_t* bytes);
   void Drop(const Key& key);
 
   const int64_t capacity_;

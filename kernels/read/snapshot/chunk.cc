@@ -1,9 +1,12 @@
 #include "kernels/read/snapshot/chunk.h"
 
+#include <numeric>
+
 #include "kernels/common/files.h"
 #include "kernels/common/waiting.h"
 #include "kernels/format/crc32c.h"
 #include "kernels/format/record.h"
+#include "kernels/format/tensor_wire.h"
 
 namespace tfsnap {
 namespace {
@@ -113,6 +116,39 @@ absl::StatusOr<ChunkIndex> Chunk::Scan() {
   if (found > 0) block_elements_ = result.index.elements[1];
   raw_bytes_ = result.index.raw.back();
   return result;
+}
+
+absl::StatusOr<std::shared_ptr<const Lengths>> Chunk::LengthsOf(int component) {
+  constexpr size_t kBlocksAtOnce = 32;
+  TFSNAP_ASSIGN(const auto index, Index());
+  const BlockIndex& blocks = index->index;
+  if (const auto known = blocks.lengths.find(component);
+      known != blocks.lengths.end()) {
+    return std::shared_ptr<const Lengths>(index, &known->second);
+  }
+  std::lock_guard lock(mu_);
+  if (read_lengths_[component]) return read_lengths_[component];
+  auto lengths = std::make_shared<Lengths>();
+  const auto pool = BufferPool::Shared();
+  CtrlC ctrl_c;
+  for (size_t begin = 0; begin < blocks.blocks(); begin += kBlocksAtOnce) {
+    Elements elements;
+    TFSNAP_TRY(Read(*index, begin,
+                    std::min(begin + kBlocksAtOnce, blocks.blocks()),
+                    pool.get(), &elements));
+    for (const char* record : elements.starts) {
+      for (int c = 0; c < component; ++c) NextPayload(&record);
+      WireTensor tokens;
+      lengths->push_back(
+          ParseTokens(NextPayload(&record), &tokens) ? tokens.count : 0);
+    }
+    TFSNAP_TRY(ctrl_c.Check());
+  }
+  if (std::accumulate(lengths->begin(), lengths->end(), int64_t{0}) !=
+      blocks.tokens.at(component).back()) {
+    return InFile(path_, DataLoss("its tokens differ from its index"));
+  }
+  return read_lengths_[component] = lengths;
 }
 
 absl::Status Chunk::Read(const ChunkIndex& index, size_t begin, size_t end,

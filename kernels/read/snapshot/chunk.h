@@ -47,6 +47,10 @@ class Chunk {
 
   absl::StatusOr<std::shared_ptr<const ChunkIndex>> Index();
 
+  // The tokens in each element of a tallied component. If the index does not
+  // have them, the first call reads the whole chunk.
+  absl::StatusOr<std::shared_ptr<const Lengths>> LengthsOf(int component);
+
   // Reads blocks [begin, end) of `index`.
   absl::Status Read(const ChunkIndex& index, size_t begin, size_t end,
                     BufferPool* pool, Elements* out) const;
@@ -67,6 +71,7 @@ class Chunk {
 
   std::mutex mu_;
   std::shared_ptr<const ChunkIndex> kept_;  // A scan is too costly to repeat.
+  std::map<int, std::shared_ptr<const Lengths>> read_lengths_;
   std::weak_ptr<const ChunkIndex> loaded_;  // Readers keep the recent ones.
 };
 

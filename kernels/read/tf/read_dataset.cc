@@ -73,7 +73,7 @@ class ReadDataset::Iterator
     in_save_ = IsInSave(ctx);
     const int threads = ThreadsAhead(ctx->runner_threadpool_size());
     reader_.emplace(std::move(view),
-                    ReadOptions{d.columns_, d.row_size_, d.list_input(),
+                    ReadOptions{d.columns_, d.row_size_, d.EmptyBatch(),
                                 d.timeout_, threads});
     state_.epoch = d.advance_epoch_at_end_ || ctx->is_restoring()
                        ? d.epochs_->load()
@@ -83,8 +83,8 @@ class ReadDataset::Iterator
     });
     const tstring& start = d.input(kStart).scalar<tstring>()();
     if (start.empty() || ctx->is_restoring()) return absl::OkStatus();
-    return GoOnFrom(start, d.strict_ ? RestorePolicy::kBatches
-                                     : RestorePolicy::kBatchesAndWeights);
+    return GoOnFrom(
+        start, d.strict_ ? RestorePolicy::kBatches : RestorePolicy::kChanges);
   }
 
  protected:
@@ -161,12 +161,14 @@ class ReadDataset::Iterator
     }
     absl::Status status;
     reader_->Reposition([&](View* view, Cursor* cursor) {
-      status = RestoreState(saved, policy, view);
+      cursor->reads().Clear();
+      status = RestoreView(saved, policy, view);
       // Only a checkpoint has the rows of a half-read share, in its buffers.
       if (policy != RestorePolicy::kExact) saved.position.row = 0;
       cursor->Seek(saved.epoch, saved.position);
     });
     TFSNAP_TRY(status);
+    state_.snapshots = 0;  // So that the view is described again.
     state_.epoch = saved.epoch;
     state_.ended = saved.ended;
     *dataset()->epochs_ =
@@ -218,11 +220,8 @@ absl::Status ReadDataset::Init() {
   }
   row_size_ = SizeOfRow(columns_, view_.by_rows ? 0 : view_.batch_levels);
   bool fits = !columns_.empty() && (view_.total_shares == 0 || view_.by_rows ||
-                                    list_input().size() == outputs);
-  for (const SnapshotList* list : view_.lists) {
-    const size_t data = list->row_length() ? 3 : list->columns().size();
-    fits &= data + 2 * view_.with_index == columns_.size();
-  }
+                                    EmptyBatch().size() == outputs);
+  fits &= view_.columns + 2 * view_.with_index == columns_.size();
   return fits ? absl::OkStatus()
               : InvalidArgument("The reader's outputs do not fit its view.");
 }
@@ -238,8 +237,8 @@ absl::StatusOr<const ReadDataset*> ReadDataset::In(const Tensor& variant) {
 absl::StatusOr<View> ReadDataset::NewView() const {
   return View::Parse(
       Strings(input(kSteps)),
-      [&](int64_t i,
-          int components) -> absl::StatusOr<std::shared_ptr<Snapshot>> {
+      [this](int64_t i,
+             int components) -> absl::StatusOr<std::shared_ptr<Snapshot>> {
         if (i >= input(kPaths).NumElements()) {
           return InvalidArgument(
               "The view names a path that it was not given.");
@@ -251,7 +250,13 @@ absl::StatusOr<View> ReadDataset::NewView() const {
         return SharedByKey<Snapshot>(
             absl::StrCat(load, " ", components, " ", wait, " ", path), path,
             components, wait, spec);
-      });
+      },
+      list_input());
+}
+
+std::vector<Tensor> ReadDataset::EmptyBatch() const {
+  const std::vector<Tensor> all = list_input();
+  return {all.begin() + view_.tables, all.end()};
 }
 
 std::unique_ptr<IteratorBase> ReadDataset::MakeIteratorInternal(
@@ -287,7 +292,7 @@ int64_t ReadDataset::CardinalityInternal(
   const auto state = ViewState::Parse(start);
   auto view = NewView();
   if (!state.ok() || !view.ok() ||
-      !RestoreState(*state, RestorePolicy::kBatchesAndWeights, &*view).ok()) {
+      !RestoreView(*state, RestorePolicy::kChanges, &*view).ok()) {
     return kUnknownCardinality;
   }
   Cursor cursor(&*view, row_size_);

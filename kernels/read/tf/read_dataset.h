@@ -66,6 +66,8 @@ class ReadDataset : public SerializableDataset {
   class Splits;
   struct Lookup;
 
+  std::vector<Tensor> EmptyBatch() const;
+
   std::vector<int> splits_types_;
   bool advance_epoch_at_end_ = false, strict_ = true;
   std::vector<ColumnSpec> columns_;

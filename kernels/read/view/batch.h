@@ -20,6 +20,11 @@ class Batch : public Node {
   absl::StatusOr<int64_t> ItemBytes() override;
   bool Contiguous() const override { return false; }
 
+  void Settle(int64_t epoch, int64_t position) override {
+    SettleRows(epoch, Times(position, size_));
+  }
+  void SettleRows(int64_t epoch, int64_t rows) { child().Settle(epoch, rows); }
+
   // Appends the items of batch `n` and says how many they are, or none if the
   // batch is dropped. All batches start `shift` items later than they would.
   absl::StatusOr<int64_t> Expand(int64_t epoch, int64_t n, int64_t shift,

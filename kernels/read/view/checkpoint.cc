@@ -3,29 +3,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "kernels/format/random.h"
+#include "kernels/read/view/changes.h"
+#include "kernels/read/view/identity.h"
 
 namespace tfsnap {
 namespace {
 
 using Words = std::vector<std::string_view>;
-
-// A hash of the identities of up to `limit` snapshots, as far as they have
-// begun, and how many those are. It ignores paths, so a snapshot may move.
-std::pair<std::string, int64_t> Identify(const View& view, int64_t limit) {
-  uint64_t hash = 0;
-  int64_t count = 0;
-  for (const SnapshotList* list : view.lists) {
-    for (const auto& snapshot : list->snapshots()) {
-      const std::string identity = snapshot->identity();
-      if (count == limit || identity.empty()) {
-        return {absl::StrCat(absl::Hex(hash)), count};
-      }
-      for (char c : identity) hash = Hash(hash, static_cast<uint8_t>(c));
-      ++count;
-    }
-  }
-  return {absl::StrCat(absl::Hex(hash)), count};
-}
 
 std::string Spell(std::string_view step) {
   const Words words = absl::StrSplit(step, ' ');
@@ -47,6 +31,16 @@ std::string Spell(std::string_view step) {
   if (words[0] == "source" && words.size() == 2) {
     return absl::StrCat("a load of ", words[1], " snapshot(s)");
   }
+  if (words[0] == "mixes")
+    return absl::StrCat("a mix with a schedule (", step, ")");
+  if (words[0] == "split" && words.size() == 6) {
+    return absl::StrCat("side ", words[5], " of a split with seed ", words[1],
+                        " that gives ", words[3], " of ", words[4],
+                        " rows to side 0");
+  }
+  if (words[0] == "select" && words.size() > 1)
+    return absl::StrCat("a select or filter whose rows have the hash ",
+                        words[1]);
   if (words[0] == "slice")
     return absl::StrCat("skip, take or shard (", step, ")");
   return std::string(step);
@@ -59,16 +53,20 @@ absl::Status Differs(std::string_view saved, std::string_view ours,
       ", so the data would not go on as it was. ", remedy);
 }
 
-// Returns whether the weights of the top mixture differ.
-absl::StatusOr<bool> CompareSteps(const ViewState& state, RestorePolicy policy,
-                                  const View& view) {
+bool MayChange(std::string_view saved, std::string_view ours) {
+  const auto is_joint = [](std::string_view step) {
+    return absl::StartsWith(step, "mix") || absl::StartsWith(step, "source ");
+  };
+  return is_joint(saved) && is_joint(ours);
+}
+
+absl::Status CompareSteps(const ViewState& state, RestorePolicy policy,
+                          const View& view) {
   Words saved = absl::StrSplit(state.view, ',');
   Words ours = absl::StrSplit(view.order_steps, ',');
   const size_t steps = std::max(saved.size(), ours.size());
-  const size_t top = ours.size() - 1 - (view.plain_batch != nullptr);
   saved.resize(steps);
   ours.resize(steps);
-  bool reweighted = false;
   for (size_t i = 0; i < steps; ++i) {
     if (saved[i] == ours[i]) continue;
     const auto both = [&](std::string_view name) {
@@ -82,16 +80,15 @@ absl::StatusOr<bool> CompareSteps(const ViewState& state, RestorePolicy policy,
           absl::EndsWith(saved[i], " 1") || absl::EndsWith(ours[i], " 1");
       if (!drops || policy != RestorePolicy::kExact) continue;
       remedy = "To change the batch size anyway, use get_state and set_state.";
-    } else if (both("mix ") && view.top_mix && i == top) {
-      reweighted = true;
-      if (policy == RestorePolicy::kBatchesAndWeights) continue;
+    } else if (policy != RestorePolicy::kChanges &&
+               MayChange(saved[i], ours[i])) {
       remedy =
-          "To go on from each dataset's position with the new weights, use "
-          "set_state(state, strict=False).";
+          "To go on with other weights or sources in a mix, or with more "
+          "snapshots in a list, use set_state(state, strict=False).";
     }
     return Differs(Spell(saved[i]), Spell(ours[i]), remedy);
   }
-  return reweighted;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -111,10 +108,13 @@ absl::Status SaveState(View& view, ViewState* state) {
   if (state->snapshots < snapshots) {
     // An iterator that has read nothing has not looked at its snapshots yet.
     if (state->identity.empty()) view.root->Refresh().IgnoreError();
-    std::tie(state->identity, state->snapshots) = Identify(view, snapshots);
+    std::tie(state->identity, state->snapshots) =
+        IdentityOf(view.lists, snapshots);
+    state->lists = view.lists.size() > 1 ? ListIdentities(view) : "";
     state->view = view.order_steps;
     state->hosts = view.hosts_step;
   }
+  if (view.histories) state->changes = ChangesOf(view);
   if (view.top_mix) {
     state->origin = view.top_mix->origin();
     state->starts = view.top_mix->starts();
@@ -124,9 +124,9 @@ absl::Status SaveState(View& view, ViewState* state) {
   return absl::OkStatus();
 }
 
-absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
-                          View* view) {
-  TFSNAP_ASSIGN(bool reweighted, CompareSteps(state, policy, *view));
+absl::Status CheckState(const ViewState& state, RestorePolicy policy,
+                        View* view) {
+  TFSNAP_TRY(CompareSteps(state, policy, *view));
   const Position& position = state.position;
   if (state.hosts != view->hosts_step &&
       (!state.consumed || position.share > 0 || position.row > 0)) {
@@ -153,7 +153,7 @@ absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
                            " here, since the dataset selects whole batches.");
   }
   const absl::Status refreshed = view->root->Refresh();
-  const auto [identity, snapshots] = Identify(*view, state.snapshots);
+  const auto [identity, snapshots] = IdentityOf(view->lists, state.snapshots);
   if (snapshots < state.snapshots) TFSNAP_TRY(refreshed);
   if (snapshots < state.snapshots || identity != state.identity) {
     return FailedPrecondition(
@@ -163,19 +163,29 @@ absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
         ". A snapshot may be moved or copied, but one that is saved again is "
         "another. Load the original, or start afresh.");
   }
+  return absl::OkStatus();
+}
+
+absl::Status RestoreView(ViewState state, RestorePolicy policy, View* view) {
+  if (policy == RestorePolicy::kChanges)
+    TFSNAP_TRY(AcceptChanges(*view, /*in_stream=*/false, &state));
+  TFSNAP_TRY(CheckState(state, policy, view));
+  TFSNAP_TRY(ApplyChanges(state.changes, view));
+  const int64_t examples = state.position.examples;
   if (view->top_mix) {
-    const int64_t origin = reweighted ? state.at : state.origin;
-    const auto& starts = reweighted ? state.taken : state.starts;
-    if (starts.size() != view->top_mix->starts().size() ||
-        position.examples < origin) {
+    if (state.starts.size() != view->top_mix->starts().size() ||
+        examples < state.origin) {
       return InvalidArgument(
           "The state of a mixture needs a position for each dataset, and "
-          "cannot "
-          "go back before example ",
-          origin, ", where its weights changed.");
+          "cannot go back before example ",
+          state.origin, ", where its weights changed.");
     }
-    view->top_mix->Rebase(origin, starts);
+    view->top_mix->Rebase(state.origin, state.starts);
   }
+  view->BeginPass(state.epoch);
+  if (view->plain_batch) view->plain_batch->SettleRows(state.epoch, examples);
+  if (!view->plain_batch)
+    view->root->Settle(state.epoch, examples / view->item_examples);
   return absl::OkStatus();
 }
 

@@ -15,13 +15,17 @@ absl::Status SaveState(View& view, ViewState* state);
 // was, such as another batch size. This says what else it accepts.
 enum class RestorePolicy {
   kExact,
-  kBatches,            // Also batch sizes under drop_remainder.
-  kBatchesAndWeights,  // Also a mixture's weights.
+  kBatches,  // Also batch sizes under drop_remainder.
+  kChanges,  // Also what changes.h describes.
 };
 
-// Sets the view up to go on from `state`, or says what differs.
-absl::Status RestoreState(const ViewState& state, RestorePolicy policy,
-                          View* view);
+// Says what differs between a state and the view, if anything.
+absl::Status CheckState(const ViewState& state, RestorePolicy policy,
+                        View* view);
+
+// Sets up a view that is no stream's to go on from `state`, or says what
+// differs.
+absl::Status RestoreView(ViewState state, RestorePolicy policy, View* view);
 
 }  // namespace tfsnap
 

@@ -11,7 +11,7 @@ Extent Mix::extent() const {
     if (below.count >= kEndless) continue;
     const int64_t left = std::max<int64_t>(below.count - starts_[child], 0);
     const int64_t end =
-        origin_ + std::min(schedule_.PositionOf(child, left), kEndless);
+        origin_ + std::min(plan_.PositionOf(child, left), kEndless);
     if (end < result.count) result = {end, below.complete};
   }
   return result;
@@ -20,9 +20,9 @@ Extent Mix::extent() const {
 absl::Status Mix::Map(int64_t epoch, int64_t begin, int64_t count,
                       ItemRanges* out) {
   for (int64_t i = begin - origin_; count > 0; ++i, --count) {
-    const int child = schedule_.SourceAt(i);
+    const int child = plan_.SourceAt(i);
     TFSNAP_TRY(children_[child]->Map(
-        epoch, starts_[child] + schedule_.Taken(child, i), 1, out));
+        epoch, starts_[child] + plan_.Taken(child, i), 1, out));
   }
   return absl::OkStatus();
 }
@@ -31,16 +31,37 @@ absl::StatusOr<int64_t> Mix::ItemBytes() {
   int64_t bytes = 0, period = 0;
   for (size_t child = 0; child < children_.size(); ++child) {
     TFSNAP_ASSIGN(int64_t each, children_[child]->ItemBytes());
-    bytes = std::min(bytes + Times(each, quotas_[child]), kEndless);
-    period += quotas_[child];
+    const int64_t quota = phases_[0].quotas[child];
+    bytes = std::min(bytes + Times(each, quota), kEndless);
+    period += quota;
   }
   return bytes / period;
+}
+
+void Mix::Rebase(int64_t origin, std::vector<int64_t> starts) {
+  starts_ = std::move(starts);
+  if (std::exchange(origin_, origin) == origin) return;
+  MixPhases rest = Join({}, origin, phases_);
+  for (MixPhase& phase : rest) phase.start -= origin;
+  plan_ = MixPlan(rest);
+}
+
+void Mix::SetHistory(MixHistory history) {
+  history_ = std::move(history);
+  plan_ = MixPlan(Join(history_.phases, history_.until, phases_));
+}
+
+void Mix::Settle(int64_t epoch, int64_t position) {
+  if (history_.until == kUnsettled) SetHistory({history_.phases, position});
+  const std::vector<int64_t> taken = Taken(position);
+  for (size_t child = 0; child < taken.size(); ++child)
+    children_[child]->Settle(epoch, taken[child]);
 }
 
 std::vector<int64_t> Mix::Taken(int64_t position) const {
   std::vector<int64_t> taken = starts_;
   for (size_t child = 0; child < taken.size(); ++child) {
-    taken[child] += schedule_.Taken(child, position - origin_);
+    taken[child] += plan_.Taken(child, position - origin_);
   }
   return taken;
 }

@@ -5,19 +5,18 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/format/mix_schedule.h"
+#include "kernels/format/view_changes.h"
 #include "kernels/read/view/node.h"
 
 namespace tfsnap {
 
 class Mix : public Node {
  public:
-  Mix(std::vector<std::unique_ptr<Node>> children, std::vector<int64_t> quotas,
-      uint64_t seed)
+  Mix(std::vector<std::unique_ptr<Node>> children, MixPhases phases)
       : Node(std::move(children)),
-        quotas_(std::move(quotas)),
-        schedule_(quotas_, seed),
-        starts_(quotas_.size()) {}
+        phases_(std::move(phases)),
+        plan_(phases_),
+        starts_(children_.size()) {}
 
   Extent extent() const override;
   absl::Status Map(int64_t epoch, int64_t begin, int64_t count,
@@ -25,20 +24,23 @@ class Mix : public Node {
   absl::StatusOr<int64_t> ItemBytes() override;
   bool Contiguous() const override { return false; }
 
+  void Settle(int64_t epoch, int64_t position) override;
+
   // Starts the schedule afresh at position `origin`, with the children at
   // `starts`. Positions before it are no longer valid.
-  void Rebase(int64_t origin, std::vector<int64_t> starts) {
-    origin_ = origin;
-    starts_ = std::move(starts);
-  }
+  void Rebase(int64_t origin, std::vector<int64_t> starts);
+  // The same for a stream, whose buffers still need the earlier positions.
+  void SetHistory(MixHistory history);
+  const MixHistory& history() const { return history_; }
   int64_t origin() const { return origin_; }
   const std::vector<int64_t>& starts() const { return starts_; }
   // Where each child is at `position`. It may be called during Map.
   std::vector<int64_t> Taken(int64_t position) const;
 
  private:
-  const std::vector<int64_t> quotas_;
-  const MixSchedule schedule_;
+  const MixPhases phases_;
+  MixPlan plan_;  // From `origin_` on.
+  MixHistory history_;
   int64_t origin_ = 0;
   std::vector<int64_t> starts_;
 };

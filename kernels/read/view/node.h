@@ -3,6 +3,7 @@
 #ifndef TFSNAP_KERNELS_READ_VIEW_NODE_H_
 #define TFSNAP_KERNELS_READ_VIEW_NODE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -25,6 +26,15 @@ inline absl::Status TooFar() {
       "the arguments of skip, shard and batch.");
 }
 
+// About what a point read costs, and so the most that gaps add to an item.
+constexpr int64_t kPointBytes = 64 << 10;
+
+// The bytes that reading takes for each of some items that are `spacing` apart.
+inline int64_t BytesWithGaps(int64_t bytes, double spacing) {
+  return std::max<int64_t>(bytes,
+                           std::min<double>(bytes * spacing, kPointBytes));
+}
+
 // How many items can be read now, and whether that is all of them.
 struct Extent {
   int64_t count = 0;
@@ -41,6 +51,12 @@ struct ItemRange {
     kWindowed,   // Exactly [run_begin, run_end) is.
     kPoint,      // Nothing near it is.
   };
+
+  // For a range that is read out of its order. A shuffle below has its windows,
+  // and the reads now jump among them.
+  void JumpAmong(Access how) {
+    access = access == kWindowed || access == kPoint ? kPoint : how;
+  }
 
   Node* leaf;
   int64_t first, count;
@@ -77,6 +93,13 @@ class Node {
 
   // Whether consecutive items are consecutive in a leaf, but for a few seams.
   virtual bool Contiguous() const { return children_[0]->Contiguous(); }
+
+  // Whether they ascend in a leaf, so close together that they can share reads.
+  virtual bool Ascending() { return Contiguous(); }
+
+  // Says that the items before `position` have been given out. What a restore
+  // has changed takes effect after those; see changes.h.
+  virtual void Settle(int64_t epoch, int64_t position) {}
 
   // Calls `visit` on each node of type T in this tree, in the view's order.
   template <typename T, typename Visit>

@@ -4,24 +4,72 @@
 
 namespace tfsnap {
 
+void Repeat::AddEarlier(std::unique_ptr<Node> child, int64_t until,
+                        std::function<void(int64_t)> settled) {
+  children_.push_back(std::move(child));
+  untils_.push_back(until);
+  settled_ = std::move(settled);
+}
+
+absl::InlinedVector<Repeat::Stretch, 1> Repeat::StretchesOf(
+    int64_t pass) const {
+  absl::InlinedVector<Stretch, 1> stretches;
+  int64_t first = times_ == kEndless ? pass : Times(pass, times_),
+          left = times_;
+  for (size_t i = 0; i < untils_.size() && left > 0; ++i) {
+    if (untils_[i] <= first) continue;
+    const int64_t repetitions =
+        untils_[i] == kUnsettled ? left : std::min(untils_[i] - first, left);
+    stretches.push_back({children_[i + 1].get(), first, repetitions});
+    first += repetitions;
+    if (left < kEndless || repetitions == left) left -= repetitions;
+  }
+  if (left > 0) stretches.push_back({&child(), first, left});
+  return stretches;
+}
+
 Extent Repeat::extent() const {
-  if (times_ == 0) return {0, true};
-  const Extent below = child().extent();
-  return below.complete ? Extent{Times(below.count, times_), true} : below;
+  int64_t count = 0;
+  for (const Stretch& stretch : StretchesOf(pass_)) {
+    const Extent below = stretch.child->extent();
+    if (!below.complete) return {count + below.count, false};
+    count = std::min(count + Times(below.count, stretch.repetitions), kEndless);
+  }
+  return {count, true};
 }
 
 absl::Status Repeat::Map(int64_t epoch, int64_t begin, int64_t count,
                          ItemRanges* out) {
-  // An unfinished child is still in its first repetition.
-  const int64_t size = child().extent().count;
-  const int64_t first = times_ == kEndless ? epoch : Times(epoch, times_);
-  while (count > 0) {
-    const int64_t offset = begin % size, step = std::min(count, size - offset);
-    TFSNAP_TRY(child().Map(first + begin / size, offset, step, out));
-    begin += step;
-    count -= step;
+  for (const Stretch& stretch : StretchesOf(epoch)) {
+    // An unfinished child is still in its first repetition.
+    const int64_t size = stretch.child->extent().count,
+                  all = Times(size, stretch.repetitions);
+    while (count > 0 && begin < all) {
+      const int64_t offset = begin % size,
+                    step = std::min(count, size - offset);
+      TFSNAP_TRY(
+          stretch.child->Map(stretch.first + begin / size, offset, step, out));
+      begin += step;
+      count -= step;
+    }
+    begin -= all;
   }
-  return absl::OkStatus();
+  return count > 0 ? TooFar() : absl::OkStatus();
+}
+
+void Repeat::Settle(int64_t epoch, int64_t position) {
+  if (untils_.empty() || untils_.back() != kUnsettled) return;
+  int64_t until = untils_.size() > 1 ? untils_.end()[-2] : 0;
+  for (const Stretch& stretch : StretchesOf(epoch)) {
+    const Extent below = stretch.child->extent();
+    const int64_t size =
+        below.complete ? std::max<int64_t>(below.count, 1) : kEndless;
+    until =
+        std::max(until, stretch.first + std::min((position + size - 1) / size,
+                                                 stretch.repetitions));
+    if ((position -= Times(size, stretch.repetitions)) <= 0) break;
+  }
+  settled_(untils_.back() = until);
 }
 
 }  // namespace tfsnap

@@ -2,8 +2,11 @@
 #ifndef TFSNAP_KERNELS_READ_VIEW_REPEAT_H_
 #define TFSNAP_KERNELS_READ_VIEW_REPEAT_H_
 
+#include <functional>
 #include <memory>
 
+#include "absl/container/inlined_vector.h"
+#include "kernels/format/view_changes.h"
 #include "kernels/read/view/node.h"
 
 namespace tfsnap {
@@ -17,9 +20,27 @@ class Repeat : public Node {
   Extent extent() const override;
   absl::Status Map(int64_t epoch, int64_t begin, int64_t count,
                    ItemRanges* out) override;
+  void Settle(int64_t epoch, int64_t position) override;
+
+  // Has `child` take the place of its own in the epochs before `until`. Calls
+  // come in the order of those epochs. `settled` is told when kUnsettled ends.
+  void AddEarlier(std::unique_ptr<Node> child, int64_t until,
+                  std::function<void(int64_t)> settled);
+  // With earlier children, the extent depends on the pass.
+  void BeginPass(int64_t epoch) { pass_ = epoch; }
 
  private:
-  const int64_t times_;  // Or kEndless.
+  // Repetitions of one child, in the epochs from `first` on.
+  struct Stretch {
+    Node* child;
+    int64_t first, repetitions;
+  };
+  absl::InlinedVector<Stretch, 1> StretchesOf(int64_t pass) const;
+
+  const int64_t times_;          // Or kEndless.
+  std::vector<int64_t> untils_;  // For each child after the first.
+  std::function<void(int64_t)> settled_;
+  int64_t pass_ = 0;
 };
 
 }  // namespace tfsnap

@@ -28,7 +28,8 @@ void WarnOfAnotherOrder(int64_t elements, uint64_t seed, int64_t windows) {
       << " elements are shuffled with the seed " << static_cast<int64_t>(seed)
       << " into different orders, because global_shuffle's order also "
          "depends on the size of the data. If their rows belong together, as "
-         "in a zip, they no longer match. Save them as one snapshot, and "
+         "in a zip, they no longer match. Join them with tfsnap.Dataset.zip, "
+         "and "
          "shuffle that. If they are unrelated, give them different seeds.";
 }
 
@@ -65,6 +66,7 @@ absl::Status Shuffle::Map(int64_t epoch, int64_t begin, int64_t count,
     order_.emplace(child().extent().count, bytes, seed);
     if (seed_)
       WarnOfAnotherOrder(child().extent().count, seed, order_->windows());
+    if (order_->windowed() && child().Ascending()) runs_.emplace();
   }
   const bool exact_runs = order_->windowed() && child().Contiguous();
   for (int64_t i = begin; i < begin + count; ++i) {
@@ -76,12 +78,10 @@ absl::Status Shuffle::Map(int64_t epoch, int64_t begin, int64_t count,
       range.access = ItemRange::kWindowed;
       range.run_begin = range.first - (pick.element - pick.run_begin);
       range.run_end = range.first + (pick.run_end - pick.element);
+    } else if (runs_) {
+      TFSNAP_TRY(runs_->Mark(child(), pick.run_begin, pick.run_end, &range));
     } else {
-      // A shuffle below has its windows, and this one jumps among them.
-      range.access = range.access == ItemRange::kWindowed ||
-                             range.access == ItemRange::kPoint
-                         ? ItemRange::kPoint
-                         : ItemRange::kScattered;
+      range.JumpAmong(ItemRange::kScattered);
     }
   }
   return absl::OkStatus();

@@ -7,6 +7,7 @@
 
 #include "kernels/format/shuffle_order.h"
 #include "kernels/read/view/node.h"
+#include "kernels/read/view/run_finder.h"
 
 namespace tfsnap {
 
@@ -30,6 +31,7 @@ class Shuffle : public Node {
   const bool reshuffle_;
   bool lists_complete_ = false;
   std::optional<ShuffleOrder> order_;
+  std::optional<RunFinder> runs_;  // If the runs have gaps.
 };
 
 }  // namespace tfsnap

@@ -29,6 +29,13 @@ int64_t SnapshotList::progress() const {
 }
 
 absl::Status SnapshotList::Refresh() {
+  if (!kept_) return RefreshChunks();
+  TFSNAP_TRY(kept_->elements().Refresh());
+  TFSNAP_TRY(RefreshChunks());
+  return kept_->Extend(starts_);
+}
+
+absl::Status SnapshotList::RefreshChunks() {
   // Opening is mostly waiting, so all the snapshots are opened at once. An
   // error can be ignored here, since it comes up again when that snapshot's
   // turn comes.
@@ -77,8 +84,9 @@ absl::Status SnapshotList::TakeNewChunks() {
 }
 
 Extent SnapshotList::extent() const {
-  const bool complete = !awaited();
-  const int64_t chunks = chunks_.size(), units = starts_.back();
+  const auto [units, complete] =
+      kept_ ? kept_->extent() : Extent{starts_.back(), !awaited()};
+  const int64_t chunks = chunks_.size();
   if (lists_chunks_) return {chunks, complete};
   if (only_chunk_ >= chunks) return {0, complete};
   if (only_chunk_ >= 0) {
@@ -108,8 +116,10 @@ absl::StatusOr<int64_t> SnapshotList::ItemBytes() {
     bytes = std::min(bytes + chunk->sizes()->raw_bytes, kMaxTotal);
   }
   const int64_t items = starts_.back() / std::max<int64_t>(row_length_, 1);
-  const int64_t average =
-      std::max<int64_t>(bytes / std::max<int64_t>(items, 1), 1);
+  int64_t average = std::max<int64_t>(bytes / std::max<int64_t>(items, 1), 1);
+  if (kept_)
+    average =
+        BytesWithGaps(average, starts_.back() / (kept_->extent().count + 1.0));
   if (!awaited()) item_bytes_ = average;
   return average;
 }

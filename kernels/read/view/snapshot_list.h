@@ -7,6 +7,7 @@
 
 #include "kernels/format/block_index.h"
 #include "kernels/read/snapshot/snapshot.h"
+#include "kernels/read/view/kept_tokens.h"
 #include "kernels/read/view/node.h"
 
 namespace tfsnap {
@@ -21,6 +22,11 @@ class SnapshotList : public Node {
 
   // Makes the items rows of `length` tokens from the only column.
   void Pack(int64_t length) { row_length_ = length; }
+  // The same, from only some of the elements.
+  void Pack(int64_t length, std::unique_ptr<KeptTokens> kept) {
+    row_length_ = length;
+    kept_ = std::move(kept);
+  }
   // Makes the items the chunks themselves, which have no data but an index.
   void ListChunks() { lists_chunks_ = true; }
   // Makes the items the elements of one chunk.
@@ -41,6 +47,10 @@ class SnapshotList : public Node {
            columns_.size() >= static_cast<size_t>(chunks_[0]->components());
   }
   int64_t row_length() const { return row_length_; }  // Zero unless packed.
+  const KeptTokens* kept() const { return kept_.get(); }
+  // Under a zip, how many of the view's columns come before this list's.
+  int first_column() const { return first_column_; }
+  void ShiftColumns(int count) { first_column_ += count; }
   bool remote() const { return remote_; }
   bool provisional() const;
   int64_t progress() const;
@@ -57,11 +67,14 @@ class SnapshotList : public Node {
   const std::vector<Chunk*>& chunks() const { return chunks_; }
 
  private:
+  absl::Status RefreshChunks();
   absl::Status TakeNewChunks();
 
   const std::vector<std::shared_ptr<Snapshot>> snapshots_;
   const std::vector<int> columns_;
   int64_t row_length_ = 0, only_chunk_ = -1, item_bytes_ = 0;
+  int first_column_ = 0;
+  std::unique_ptr<KeptTokens> kept_;
   bool lists_chunks_ = false, remote_ = false, opened_ = false;
 
   std::vector<Snapshot::Listing> listings_;

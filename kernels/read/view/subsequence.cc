@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace tfsnap {
-namespace {
-
-// About what a point read costs, and so the most that a stride adds to an item.
-constexpr int64_t kPointStride = 64 << 10;
-
-}  // namespace
 
 Extent Subsequence::extent() const {
   const Extent below = child().extent();
@@ -36,7 +30,7 @@ absl::Status Subsequence::Map(int64_t epoch, int64_t begin, int64_t count,
 
 absl::StatusOr<int64_t> Subsequence::ItemBytes() {
   TFSNAP_ASSIGN(int64_t bytes, child().ItemBytes());
-  return std::max(bytes, std::min(Times(bytes, stride_), kPointStride));
+  return BytesWithGaps(bytes, stride_);
 }
 
 }  // namespace tfsnap

@@ -22,6 +22,11 @@ class Subsequence : public Node {
   bool Contiguous() const override {
     return stride_ == 1 && Node::Contiguous();
   }
+  bool Ascending() override { return stride_ == 1 && child().Ascending(); }
+  void Settle(int64_t epoch, int64_t position) override {
+    child().Settle(epoch,
+                   position ? start_ + Times(position - 1, stride_) + 1 : 0);
+  }
 
  private:
   const int64_t start_, stride_, limit_;

@@ -5,10 +5,15 @@
 // of saved graphs and checkpoints, so their meanings are fixed.
 //
 //   source FIRST_PATH PATHS COMPONENTS COLUMN...   pushes a SnapshotList
-//   pack LENGTH | chunks | chunk N                 directly after "source"
+//   chunks | chunk N            directly after "source"
+//   pack LENGTH                 after "source" and any slice, split and select
+//   split SEED LEVEL QUOTA PERIOD SIDE             see format/split_order.h
+//   select HASH ASCENDS LARGEST LENGTH             takes the next table
+//   zip SIDES                                      pops a node for each side
 //   slice START STRIDE LIMIT    repeat TIMES       -1 is no limit
 //   shuffle RESHUFFLE [SEED]    batch SIZE DROP
 //   mix SEED QUOTA...                              pops a node for each quota
+//   mixes SEED SOURCES [START QUOTA...]...         a mix with phases
 //   final                       waits for a stock save to have its order
 //   index                       adds the outputs epoch and index, in front
 //   hosts FIRST SHARES TOTAL    shares of each batch, as one output each
@@ -23,9 +28,11 @@
 
 #include "absl/algorithm/container.h"
 #include "kernels/common/waiting.h"
+#include "kernels/format/view_changes.h"
 #include "kernels/read/view/batch.h"
 #include "kernels/read/view/mix.h"
 #include "kernels/read/view/snapshot_list.h"
+#include "tensorflow/core/framework/tensor.h"
 
 namespace tfsnap {
 
@@ -33,8 +40,13 @@ using OpenSnapshot = std::function<absl::StatusOr<std::shared_ptr<Snapshot>>(
     int64_t path, int components)>;
 
 struct View {
-  static absl::StatusOr<View> Parse(const std::vector<std::string>& steps,
-                                    const OpenSnapshot& open);
+  static absl::StatusOr<View> Parse(
+      const std::vector<std::string>& steps, const OpenSnapshot& open,
+      const std::vector<tensorflow::Tensor>& tables,
+      const std::vector<ListHistory>& histories = {});
+
+  // Says which pass the extents are for. That matters once lists have grown.
+  void BeginPass(int64_t epoch);
 
   // Refreshes the tree, unless `ready` already holds, and says how things are.
   absl::StatusOr<WaitStatus> Poll(const std::function<bool()>& ready);
@@ -44,7 +56,14 @@ struct View {
 
   std::unique_ptr<Node> root;
   std::vector<SnapshotList*> lists;
-  int shuffles = 0;
+  // Each list's, or none. The nodes write to it when they settle.
+  std::shared_ptr<std::vector<ListHistory>> histories;
+  // Parses the same steps with other histories.
+  std::function<absl::StatusOr<View>(const std::vector<ListHistory>&)>
+      with_histories;
+  int columns = 0, tables = 0;
+  bool zips = false;
+  int shuffles = 0;  // And other steps that jump about.
   int batch_levels = 0;
   const Batch* last_batch = nullptr;
   // Whether a batch's rows may come from as many places as it has rows.

@@ -1,8 +1,9 @@
 // "mix SEED QUOTAS": a mix of streams, with an input for each quota.
+// "mixes SEED NUMBERS": the same with phases; the numbers are a view's.
 #include <numeric>
 
 #include "absl/strings/str_join.h"
-#include "kernels/format/mix_schedule.h"
+#include "kernels/format/mix_plan.h"
 #include "kernels/stream/numbered_stage.h"
 
 namespace tfsnap {
@@ -10,17 +11,19 @@ namespace {
 
 class MixStage : public NumberedStage {
  public:
-  explicit MixStage(Arguments& arguments)
-      : NumberedStage(arguments.context(), nullptr),
-        seed_(arguments.Int()),
-        quotas_(arguments.Ints(0, MixSchedule::kMaxPeriod)) {
-    inputs_.resize(std::max<size_t>(quotas_.size(), 1));
+  explicit MixStage(Arguments& arguments, bool phased = false)
+      : NumberedStage(arguments.context(), nullptr) {
+    std::vector<int64_t> numbers = {arguments.Int()};
+    absl::c_copy(arguments.Ints(0), std::back_inserter(numbers));
+    description_ =
+        absl::StrCat(phased ? "mixes " : "mix ", absl::StrJoin(numbers, " "));
+    const auto phases = ParseMix(numbers, phased);
+    inputs_.resize(phases ? phases->front().quotas.size() : 1);
     std::generate(inputs_.rbegin(), inputs_.rend(),
                   [&] { return arguments.Input(); });
     for (const auto& each : inputs_)
       arguments.Check(each->columns() == columns());
-    if (arguments.Check(MixSchedule::Accepts(quotas_)))
-      schedule_.emplace(quotas_, seed_);
+    if (arguments.Check(phases.has_value())) schedule_.emplace(*phases);
   }
 
   void Start() override {
@@ -62,20 +65,23 @@ class MixStage : public NumberedStage {
     return table;
   }
 
-  std::string Describe() const override {
-    return absl::StrCat("mix ", seed_, " ", absl::StrJoin(quotas_, " "));
-  }
+  std::string Describe() const override { return description_; }
 
  private:
   Stage& InputFor(int64_t number) const override {
     return *inputs_[schedule_->SourceAt(number)];
   }
 
-  const int64_t seed_;
-  const std::vector<int64_t> quotas_;
-  std::optional<MixSchedule> schedule_;
+  std::string description_;
+  std::optional<MixPlan> schedule_;
 };
 
+struct PhasedMixStage : MixStage {
+  explicit PhasedMixStage(Arguments& arguments)
+      : MixStage(arguments, /*phased=*/true) {}
+};
+
+TFSNAP_STAGE("mixes", PhasedMixStage);
 TFSNAP_STAGE("mix", MixStage);
 
 }  // namespace

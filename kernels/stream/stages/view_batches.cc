@@ -32,7 +32,8 @@ Got ViewBatches::Next(Ref* ref) {
   items->whole = true;
   planned_.pop_front();
   after_ = items->planned.after;
-  if (loader().ReadsWait()) loader().LoadAhead(items->planned.by_read);
+  if (loader().ReadsWait() && !view_.zips)
+    loader().LoadAhead(items->planned.by_read);
   std::vector<Ref> rows;
   rows.reserve(items->count);
   for (int64_t i = 0; i < items->count; ++i) rows.push_back({items, i});

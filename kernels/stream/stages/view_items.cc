@@ -47,6 +47,11 @@ class ViewItems : public ViewStage {
     return Got::kElement;
   }
 
+  void Settle() override {
+    view_.root->Settle(pass_, next_);
+    MoveTo(pass_, next_);
+  }
+
   std::string Describe() const override { return view_.order_steps; }
   void Save(BookmarkWriter* out) const override {
     passes_.Save(out);
@@ -88,7 +93,7 @@ class ViewItems : public ViewStage {
         });
     for (const std::shared_ptr<ItemGroup>& items : restored) {
       if (items->count == 0) TFSNAP_TRY(PlanWhole(items.get()));
-      items->whole = rows_are_batches_ || packed_;
+      items->whole = PlansWholeItems();
       Hold(items.get());
     }
     return absl::OkStatus();
@@ -105,7 +110,12 @@ class ViewItems : public ViewStage {
     return {items, index, examples};
   }
 
+  bool PlansWholeItems() const {
+    return rows_are_batches_ || packed_ || view_.zips;
+  }
+
   void MoveTo(int64_t pass, int64_t item) {
+    view_.BeginPass(pass);
     pass_ = pass;
     next_ = planned_ = item;
     groups_.clear();
@@ -172,7 +182,7 @@ class ViewItems : public ViewStage {
     if (!groups_.empty() && end - planned_ <= ahead / 2)
       return absl::OkStatus();
     taken_ += end - planned_;
-    if (!rows_are_batches_ && !packed_) return PlanRows(end - planned_);
+    if (!PlansWholeItems()) return PlanRows(end - planned_);
     while (planned_ < end) {
       auto items = std::make_shared<ItemGroup>();
       items->pass = pass_;

@@ -4,7 +4,7 @@ Elsewhere, subclasses only override its hooks.
 """
 
 import types
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -292,3 +292,13 @@ def unconverted(target: _T) -> _T:
         if isinstance(member, types.FunctionType | type):
             member.autograph_info__ = None  # type: ignore[union-attr]
     return target
+
+
+def with_leaves(like: Any, values: Iterable[Any]) -> Any:
+    """A nest of the same shape, whose leaves are the values."""
+    return nest.pack_sequence_as(like, list(values))
+
+
+def leaves_up_to(shallow: Any, whole: Any) -> list[Any]:
+    """The parts of a nest that stand where a shallower one has its leaves."""
+    return list(nest.flatten_up_to(shallow, whole))

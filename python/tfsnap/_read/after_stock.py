@@ -18,6 +18,9 @@ STOCK_STEPS = (
     "repeat scan shard shuffle skip snapshot sparse_batch take take_while unbatch unique window "
     "with_options"
 ).split()
+_OWN_STEPS = (
+    "batch_by_tokens global_shuffle host_shard pack pack_examples select split with_index".split()
+)
 
 
 class _NumpyIterator(tf.data.NumpyIterator):
@@ -54,18 +57,6 @@ class AfterStock(VariantDataset):
             "dataset as it is, use tf.train.Checkpoint or tfsnap.serialize_iterator."
         )
 
-    def global_shuffle(self, *args: Any, **keywords: Any) -> NoReturn:
-        self.refuse("global_shuffle")
-
-    def host_shard(self, *args: Any, **keywords: Any) -> NoReturn:
-        self.refuse("host_shard")
-
-    def pack(self, *args: Any, **keywords: Any) -> NoReturn:
-        self.refuse("pack")
-
-    def with_index(self) -> NoReturn:
-        self.refuse("with_index")
-
     def __getitem__(self, index: Any) -> NoReturn:
         self.refuse("dataset[index]")
 
@@ -94,3 +85,11 @@ def _staying_stocks(method: str) -> Callable[..., AfterStock]:
 
 for _method in STOCK_STEPS:
     setattr(AfterStock, _method, _staying_stocks(_method))
+
+
+def _refusing(method: str) -> Callable[..., NoReturn]:
+    return lambda self, *_, **__: self.refuse(method)
+
+
+for _method in _OWN_STEPS:
+    setattr(AfterStock, _method, _refusing(_method))

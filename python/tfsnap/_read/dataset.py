@@ -4,14 +4,15 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from tfsnap._base import arguments, tf_private
 from tfsnap._base.variant_dataset import VariantDataset, unoptimized
-from tfsnap._read import about, explain, view_steps
+from tfsnap._read import about, explain, subsets, view_steps
+from tfsnap._read import zip as zipping
 from tfsnap._read.after_stock import STOCK_STEPS, AfterStock
 from tfsnap._read.indexing import Indexer
 from tfsnap._read.pipeline import ReadPipeline
@@ -24,6 +25,7 @@ from tfsnap._read.steps.enumerate import Enumerate
 from tfsnap._read.steps.filter import Filter
 from tfsnap._read.steps.ignore_errors import IgnoreErrors
 from tfsnap._read.steps.map import Map
+from tfsnap._read.steps.pooling import PackExamples, Pooling, TokenBatches
 from tfsnap._read.steps.repeat import Repeat
 from tfsnap._read.steps.settings import Setting
 from tfsnap._read.steps.shuffle import Shuffle
@@ -258,7 +260,95 @@ class Dataset(VariantDataset):
         if tf.executing_eagerly() and self._pipeline.is_endless:
             raise ValueError("`global_shuffle` needs a finite dataset. Call it before `repeat`.")
         seed, reshuffle = arguments.seed_or_global(seed), bool(reshuffle_each_iteration)
-        return Dataset(view_steps.global_shuffle(self._pipeline, seed, reshuffle), None, self)
+        pipeline = subsets.with_positions(self._pipeline, "`global_shuffle`")
+        return Dataset(view_steps.global_shuffle(pipeline, seed, reshuffle), None, self)
+
+    def split(self, fractions: Iterable[float], seed: int = 0) -> tuple["Dataset", ...]:
+        """Disjoint datasets, each drawn from all over this one, and the same in every epoch.
+
+        >>> train, validation = tfsnap.load(numbers).split([0.8, 0.2])
+        >>> len(train), len(validation)
+        (8, 2)
+
+        Args:
+            fractions: One for each result. They add up to 1.
+            seed: With a row's position it fixes the row's side, in every release.
+        """
+        seed = arguments.integer("seed", seed, -(2**63), 2**63 - 1)
+        sides = subsets.split(self._pipeline, fractions, seed)
+        return tuple(Dataset(side, None, self) for side in sides)
+
+    def select(self, indices: Any) -> "Dataset":
+        """The elements at some indices, in that order, or those for which a mask is true.
+
+        >>> [int(n) for n in tfsnap.load(numbers).select([7, 2, -1])]
+        [7, 2, 9]
+        """
+        return Dataset(subsets.select(self._pipeline, indices), None, self)
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Any:
+        """Joins snapshots row by row. It takes stock's arguments, and plain datasets too.
+
+        >>> both = tfsnap.Dataset.zip(tfsnap.load(numbers), tfsnap.load(numbers).map(tf.square))
+        >>> [int(n) for n in next(iter(both.skip(3)))]
+        [3, 9]
+
+        Raises:
+            ValueError: The saves have left out different inputs, under `max_errors`.
+        """
+        stock = tf.data.Dataset.zip(*args, datasets=datasets, name=name)
+        given = datasets if not args else args[0] if len(args) == 1 else args
+        leaves = tf_private.leaves(given)
+        sides = [side for side in map(pipeline_of, leaves) if side]
+        if len(sides) < len(leaves) or not sides:
+            return stock
+        zipping.check_alignment(sides)
+        if all(map(zipping.can_join, sides)):
+            return Dataset(zipping.join(given, sides), None, leaves)
+        why = "one of its datasets has a filter, a buffer, batches, `pack` or `with_index`"
+        return AfterStock(stock, list, Note("zip", "stock's", why))
+
+    def _pooled(self, kind: type[Pooling], name: str, limit: int, too_long: str) -> "Dataset":
+        limit = arguments.integer(name, limit, 1, view_steps.LONGEST_ROW)
+        if self._pipeline.shares or not self._pipeline.streams:
+            blocker = next((s.name for s in self._pipeline.steps if not s.streams), "host_shard")
+            raise view_steps.in_the_way(f"`{kind.method}`", blocker)
+        pipeline = view_steps.with_dense_vectors(self._pipeline)
+        dense = self if pipeline is self._pipeline else Dataset(pipeline, None, self)
+        computed, levels = pipeline.plan().computed, pipeline.batch_levels
+        added = 1 if kind is TokenBatches else -levels
+        return dense._then(lambda before: kind(before, limit, too_long, computed), added)
+
+    def pack_examples(self, length: int, too_long: str = "error") -> "Dataset":
+        """Packs whole examples into rows of `length` tokens, by best fit.
+
+        Vectors keep their keys, and a scalar is repeated for each token of its example. Within a
+        row, `segment_ids` count the examples from 1, and `positions` count from 0 in each. The rest
+        is zeros. A bare vector gets the key "tokens", and a tuple gets those two in one more dict.
+
+        >>> rows = tfsnap.load(sequences).pack_examples(4)  # Of [1, 2, 3], [4, 5], [6].
+        >>> sorted(row["tokens"].numpy().tolist() for row in rows)
+        [[1, 2, 3, 6], [4, 5, 0, 0]]
+
+        Args:
+            length: Of each row.
+            too_long: What happens to a longer example: "error", "truncate" or "drop".
+        """
+        return self._pooled(PackExamples, "length", length, too_long)
+
+    def batch_by_tokens(self, max_tokens: int, too_long: str = "error") -> "Dataset":
+        """Batches of like lengths, padded with zeros, whose rows times width are within a budget.
+
+        >>> batches = tfsnap.load(sequences).batch_by_tokens(4)  # Of [1, 2, 3], [4, 5], [6].
+        >>> sorted(batch.numpy().tolist() for batch in batches)
+        [[[1, 2, 3]], [[4, 5], [6, 0]]]
+
+        Args:
+            max_tokens: The budget, for each column whose length varies.
+            too_long: What happens to an example that is over it: "error", "truncate" or "drop".
+        """
+        return self._pooled(TokenBatches, "max_tokens", max_tokens, too_long)
 
     def with_index(self) -> "Dataset":
         """Pairs each element with its index in the snapshot and its epoch.
@@ -279,7 +369,9 @@ class Dataset(VariantDataset):
         >>> [row[key].numpy().tolist() for key in ("tokens", "segment_ids", "positions")]
         [[5, 6, 0, 0], [1, 2, 0, 0], [0, 0, 0, 0]]
         """
-        return Dataset(view_steps.pack(self._pipeline, length), None, self)
+        return Dataset(
+            view_steps.pack(subsets.with_positions(self._pipeline, "`pack`"), length), None, self
+        )
 
     def host_shard(self, index: int, count: int) -> "Dataset":
         """This host's rows of each batch. All hosts take the same steps, some with no rows.
@@ -297,7 +389,9 @@ class Dataset(VariantDataset):
 
     @functools.cached_property
     def _indexer(self) -> Indexer:
-        view = view_steps.stored_view(self._pipeline, "Indexing")
+        view = view_steps.stored_view(
+            subsets.with_positions(self._pipeline, "Indexing"), "Indexing"
+        )
         with tf.init_scope() if tf_private.is_eager(self._like) else contextlib.nullcontext():
             return Indexer(view, self._like if self._pipeline.fully_fused else view.read())
 

@@ -1,8 +1,7 @@
 """`tfsnap.mix`."""
 
 import math
-from collections.abc import Iterable
-from fractions import Fraction
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfsnap._base import arguments, specs, tf_private
@@ -10,28 +9,42 @@ from tfsnap._read.after_stock import AfterStock
 from tfsnap._read.dataset import Dataset, pipeline_of
 from tfsnap._read.mapped_view import MappedView
 from tfsnap._read.pipeline import ReadPipeline
-from tfsnap._read.steps.mix import Mix
+from tfsnap._read.quotas import quotas_of
+from tfsnap._read.steps.mix import Mix, Schedule, mix_words
 from tfsnap._read.view import View, new_key
 
-# Four decimal places are exact, and so are thirds, sixths, eighths and ninths.
-DENOMINATOR = 360_000
+_Weights = Iterable[float]
 
 
-def _quotas(weights: list[float]) -> list[int]:
-    """Each dataset's turns in one period of the schedule, by largest remainder."""
-    total = sum(map(Fraction, weights))
-    shares = [Fraction(weight) / total * DENOMINATOR for weight in weights]
-    quotas = [max(math.floor(share), share > 0) for share in shares]
-    by_remainder = sorted(range(len(shares)), key=lambda i: quotas[i] - shares[i])
-    for i in by_remainder[: max(DENOMINATOR - sum(quotas), 0)]:
-        quotas[i] += 1
-    quotas[quotas.index(max(quotas))] -= sum(quotas) - DENOMINATOR
-    divisor = math.gcd(*quotas)
-    return [quota // divisor for quota in quotas]
+def _quotas(weights: _Weights, count: int) -> list[int]:
+    weights = [float(weight) for weight in weights]
+    if not count or len(weights) != count:
+        raise ValueError(
+            f"There are {count} datasets and {len(weights)} weights. Give at least one dataset, "
+            "and a weight for each."
+        )
+    if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
+        raise ValueError(f"The weights must be finite, not negative and not all 0; got {weights}.")
+    return quotas_of(weights)
+
+
+def _schedule(weights: _Weights | Mapping[int, _Weights], count: int) -> Schedule:
+    given = weights if isinstance(weights, Mapping) else {0: weights}
+    # JSON and some configuration files give the keys as text, and 1e6 is a float.
+    starts = (float(key) if isinstance(key, str) else key for key in given)
+    whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in starts)
+    keys = [arguments.integer("each key of weights", n, 0, 2**60) for n in whole]
+    if 0 not in keys or len(set(keys)) < len(keys):
+        raise ValueError(
+            f"The schedule needs weights for example 0, and each key once; got {keys}."
+        )
+    return sorted(zip(keys, (_quotas(each, count) for each in given.values()), strict=True))
 
 
 @tf_private.unconverted
-def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: Any = None) -> Dataset:
+def mix(
+    datasets: Iterable[Dataset], weights: _Weights | Mapping[int, _Weights], seed: Any = None
+) -> Dataset:
     """Interleaves datasets so that in any stretch each one's count is within 2 of its share.
 
     Each dataset keeps its own shuffle and epochs. The mixture ends when a finite one does.
@@ -44,19 +57,14 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: Any = None)
     Args:
         datasets: tfsnap datasets of one spec. The mixture has the options of them all.
         weights: One for each dataset. Their shares are rounded to multiples of 1/360,000, and a
-            positive one never to 0.
+            positive one never to 0. Or a schedule, such as `{0: [9, 1], 1000: [1, 1]}`, whose
+            keys are the examples of the mixture from which on the weights hold.
         seed: Chooses where the repeating schedule starts. None is the global seed, or else 0.
     """
     if isinstance(datasets, Dataset):
         raise TypeError("`datasets` must be a list of datasets.")
-    datasets, weights = list(datasets), [float(weight) for weight in weights]
-    if not datasets or len(weights) != len(datasets):
-        raise ValueError(
-            f"There are {len(datasets)} datasets and {len(weights)} weights. Give at least one "
-            "dataset, and a weight for each."
-        )
-    if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
-        raise ValueError(f"The weights must be finite, not negative and not all 0; got {weights}.")
+    datasets = list(datasets)
+    schedule = _schedule(weights, len(datasets))
     pipelines = [_mixable(i, dataset) for i, dataset in enumerate(datasets)]
     for i, dataset in enumerate(datasets):
         if difference := specs.difference(
@@ -66,11 +74,11 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: Any = None)
                 f"Datasets 0 and {i} cannot be mixed: {difference}. Choose what they have in "
                 "common with load(..., columns=...)."
             )
-    seed, quotas = arguments.seed_or_global(seed) or 0, _quotas(weights)
+    seed = arguments.seed_or_global(seed) or 0
     views = [p.as_view for p in pipelines if p.as_view and not (p.as_view.maps or p.batch_levels)]
     if len(views) == len(pipelines):
-        return Dataset(_mix_of_views(views, quotas, seed), parent=datasets)
-    step = Mix([pipeline.steps for pipeline in pipelines], quotas, seed)
+        return Dataset(_mix_of_views(views, schedule, seed), parent=datasets)
+    step = Mix([pipeline.steps for pipeline in pipelines], schedule, seed)
     if not step.streams:
         raise TypeError(
             "These datasets cannot be mixed. In each, put `global_shuffle` before `batch`."
@@ -90,12 +98,10 @@ def _mixable(i: int, dataset: Any) -> ReadPipeline:
     return pipeline
 
 
-def _mix_of_views(sources: list[MappedView], quotas: list[int], seed: int) -> ReadPipeline:
-    views = [source.view for source in sources]
-    timeouts = [view.timeout for view in views if view.timeout is not None]
-    steps = tuple(step for view in views for step in view.steps)
-    joined = View(steps, views[0].spec, min(timeouts, default=None), new_key())
-    pipeline = ReadPipeline.of(joined.then("mix", seed, *quotas), "mix")
+def _mix_of_views(sources: list[MappedView], schedule: Schedule, seed: int) -> ReadPipeline:
+    joined = View.joining([source.view for source in sources], sources[0].view.spec)
+    name, numbers = mix_words(schedule)
+    pipeline = ReadPipeline.of(joined.then(name, seed, *numbers, epoch_key=new_key()), "mix")
     for source in sources:
         for setting in source.on_rows:
             if setting.name == "with_options":

@@ -6,6 +6,7 @@ which share they take and how they count epochs. All of them build their dataset
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -120,6 +121,12 @@ class ReadPipeline:
             steps = (Read(view, (*first.names, step.name)),)
         return dataclasses.replace(
             self, steps=steps, batch_levels=max(self.batch_levels + levels, 0)
+        )
+
+    def again(self, steps: Sequence[Step]) -> "ReadPipeline":
+        """With the same calls that were made on another pipeline. They must make no batches."""
+        return functools.reduce(
+            lambda so_far, step: so_far.then(step.again(so_far.stock)), steps, self
         )
 
     def with_own_epochs(self) -> "ReadPipeline":

@@ -131,7 +131,8 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
 
         Args:
             state: From `get_state`. Add to its "examples" to step over some.
-            strict: If false, a mixture with other weights goes on from each dataset's position.
+            strict: If false, a mix may have other weights and sources, and a list of snapshots
+                may have more at its end, which the next epoch takes in.
 
         Raises:
             tf.errors.FailedPreconditionError: The state is from other data, or another order.

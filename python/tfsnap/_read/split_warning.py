@@ -17,7 +17,7 @@ _MOST_REMEMBERED = 4096
 _halves: dict[tuple[Hashable, str, int], set[int]] = {}
 
 
-def _changing_order(pipeline: ReadPipeline) -> Hashable | None:
+def changing_order(pipeline: ReadPipeline) -> Hashable | None:
     """A name for the pipeline's order, if it is one pass whose order is new in each epoch."""
     first = pipeline.steps[0]
     for step in reversed(pipeline.steps):
@@ -34,7 +34,7 @@ def _changing_order(pipeline: ReadPipeline) -> Hashable | None:
 
 def note_half(pipeline: ReadPipeline, method: str, *numbers: int) -> None:
     """Notes a `take(n)`, `skip(n)` or `shard(n, i)` of a pipeline."""
-    if numbers[0] <= 0 or (order := _changing_order(pipeline)) is None:
+    if numbers[0] <= 0 or (order := changing_order(pipeline)) is None:
         return
     if len(_halves) >= _MOST_REMEMBERED:
         del _halves[next(iter(_halves))]
@@ -45,8 +45,8 @@ def note_half(pipeline: ReadPipeline, method: str, *numbers: int) -> None:
     if len(seen) == 1 and half not in seen:
         logging.warning(
             "tfsnap: this dataset is divided by %s after a shuffle that has a new order in each "
-            "epoch, so rows move between the pieces, as from validation into training. Divide it "
-            "before the shuffle, or pass reshuffle_each_iteration=False.",
+            "epoch, so rows move between the pieces, as from validation into training. Use "
+            "`split`, or divide it before the shuffle, or pass reshuffle_each_iteration=False.",
             calls,
         )
     seen.add(half)

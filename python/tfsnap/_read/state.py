@@ -14,8 +14,8 @@ from tfsnap._read.view import StartState
 
 State = dict[str, Any]
 
-_STRINGS = ("view", "hosts", "identity", "bookmark")
-_LISTS = ("starts", "taken")
+_STRINGS = ("view", "hosts", "identity", "lists", "bookmark")
+_LISTS = ("starts", "taken", "changes")
 _NUMBERS = (
     "version snapshots epoch next_epoch examples share row consumed origin at ended steps".split()
 )

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfsnap._base import specs, tf_private
 from tfsnap._base.tf_private import Spec
-from tfsnap._base.variant_dataset import VariantDataset
+from tfsnap._base.variant_dataset import VariantDataset, apply_op
 from tfsnap._graph.element_function import ElementFunction
 from tfsnap._native.library import ops
 from tfsnap._read.steps.step import Later, Step
@@ -138,6 +138,10 @@ class StreamBuilder:
     def begin_batches(self, size: int) -> None:
         self.batch_levels += 1
         self.batch_size, self.can_share_rows, self.all_computed = size, True, False
+
+    def build_on(self, before: tf.data.Dataset, spec: Spec) -> tf.data.Dataset:
+        """Stages that call no function, as a step on top of any dataset."""
+        return apply_op(ops.tfsnap_stages_dataset, before, spec, self.stages, self._tensors)
 
     def build(
         self,

@@ -65,6 +65,18 @@ class View:
     timeout: float | None = None
     epoch_key: str = ""  # Names the epoch counter, once a step depends on the epoch.
     batches: tuple[tuple[int, bool], ...] = ()  # The size and drop_remainder of each level.
+    tables: tuple[tf.Tensor, ...] = ()  # The indices of each "select" step.
+
+    @classmethod
+    def joining(cls, views: Sequence["View"], spec: Spec) -> "View":
+        """The steps of several, for a step that takes them all."""
+        return cls(
+            tuple(step for view in views for step in view.steps),
+            spec,
+            min((view.timeout for view in views if view.timeout is not None), default=None),
+            new_key() if any(view.epoch_key for view in views) else "",
+            tables=tuple(table for view in views for table in view.tables),
+        )
 
     @property
     def locations(self) -> list[Location]:
@@ -87,9 +99,14 @@ class View:
     def is_reshuffled(self) -> bool:
         """Whether it is one pass over rows whose order is new in each epoch."""
         for step in reversed(self.steps):
-            if isinstance(step, str) and step.startswith(("repeat", "mix", "shuffle 1")):
+            if isinstance(step, str) and step.startswith(("repeat", "mix", "zip", "shuffle 1")):
                 return step.startswith("shuffle")
         return False
+
+    @property
+    def varies(self) -> bool:
+        """Whether a position may have another row in the next epoch."""
+        return any(isinstance(step, str) and step.startswith("shuffle 1") for step in self.steps)
 
     def then(self, *words: Any, **changes: Any) -> "View":
         step = " ".join(str(int(word) if isinstance(word, bool) else word) for word in words)
@@ -148,7 +165,7 @@ class View:
                 self.epoch_key,
                 tf.constant(-1 if self.timeout is None else self.timeout, tf.float64),
                 text,
-                empty,
+                [*self.tables, *empty],
                 splits_types=specs.splits_types(spec),
                 steady=advance_epoch_at_end,
                 strict=strict,

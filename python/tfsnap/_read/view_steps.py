@@ -2,22 +2,25 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from tfsnap._base import arguments, tf_private
 from tfsnap._read.pipeline import ReadPipeline
+from tfsnap._read.steps.map import Map
 from tfsnap._read.steps.read import Read
 from tfsnap._read.steps.reorder import Reorder
 from tfsnap._read.steps.settings import Setting
 from tfsnap._read.steps.shuffle import Shuffle
 from tfsnap._read.steps.step import Step
+from tfsnap._read.steps.unbatch import Unbatch
 from tfsnap._read.view import View, new_key
 
-_LONGEST_ROW = 2**28  # Of `pack`. With its segment ids and positions, such a row takes 3 GiB.
+LONGEST_ROW = 2**28  # Of `pack`. With its segment ids and positions, such a row takes 3 GiB.
 
 
-def _in_the_way(method: str, step: str) -> TypeError:
+def in_the_way(method: str, step: str) -> TypeError:
     return TypeError(
         f"{method} works on the stored elements. Use it before `{step.partition('(')[0]}`."
     )
@@ -26,17 +29,17 @@ def _in_the_way(method: str, step: str) -> TypeError:
 def stored_view(pipeline: ReadPipeline, method: str) -> View:
     """The view whose items are the pipeline's elements."""
     if pipeline.shares:
-        raise _in_the_way(method, "host_shard")
+        raise in_the_way(method, "host_shard")
     if pipeline.as_view and not pipeline.as_view.maps:
         return pipeline.as_view.view
     first, *rest = pipeline.steps
     if not isinstance(first, Read):
-        raise _in_the_way(method, first.name)
+        raise in_the_way(method, first.name)
     others = [step for step in rest if not isinstance(step, Setting)]
-    raise _in_the_way(method, next((s for s in others if not s.fuse(first.view)), others[-1]).name)
+    raise in_the_way(method, next((s for s in others if not s.fuse(first.view)), others[-1]).name)
 
 
-def _with_view_changed(
+def with_view_changed(
     pipeline: ReadPipeline, name: str, change: Callable[[View], View]
 ) -> ReadPipeline:
     """Moves the maps and settings behind a new step of the view."""
@@ -67,7 +70,7 @@ def global_shuffle(pipeline: ReadPipeline, seed: int | None, reshuffle: bool) ->
         step.name = "global_shuffle"
         return pipeline.then(step)
     words = ["shuffle", reshuffle, *([] if seed is None else [seed])]
-    return _with_view_changed(
+    return with_view_changed(
         pipeline, "global_shuffle", lambda view: view.then(*words, epoch_key=new_key())
     )
 
@@ -85,23 +88,24 @@ def with_index(pipeline: ReadPipeline) -> ReadPipeline:
     first = pipeline.steps[0]
     if pipeline.as_view or pipeline.shares or not isinstance(first, Read):
         stored_view(pipeline, "`with_index`")
-        return _with_view_changed(pipeline, "with_index", _indexed)
+        return with_view_changed(pipeline, "with_index", _indexed)
     steps: list[Step] = [Read(_indexed(first.view), (*first.names, "with_index"))]
     for step in pipeline.steps[1:]:
         if (indexed := step.with_index(steps[-1].stock)) is None:
-            raise _in_the_way("`with_index`", step.name)
+            raise in_the_way("`with_index`", step.name)
         steps.append(indexed)
     return dataclasses.replace(pipeline, steps=tuple(steps))
 
 
 def pack(pipeline: ReadPipeline, length: int) -> ReadPipeline:
     view = stored_view(pipeline, "`pack`")
-    length = arguments.integer("length", length, 1, _LONGEST_ROW)
-    if len(view.steps) > 1:
+    length = arguments.integer("length", length, 1, LONGEST_ROW)
+    if not all(str(step).startswith(("slice", "split", "select")) for step in view.steps[1:]):
         after = "a shuffle" if view.has("shuffle") else "a mix" if view.has("mix") else "that"
         raise ValueError(
-            f"`pack` applies to snapshots as they are stored, and cannot come after {after}. "
-            "Call it straight after `load`; the packed rows can be shuffled, sliced and mixed."
+            f"`pack` applies to snapshots in their stored order, and cannot come after {after}. "
+            "Call it sooner; the packed rows can be shuffled, sliced and mixed. Or use "
+            "`pack_examples`, which comes after any step."
         )
     leaf, *others = tf_private.leaves(view.spec)
     dense_or_ragged = isinstance(leaf, tf.TensorSpec | tf.RaggedTensorSpec)
@@ -117,6 +121,30 @@ def pack(pipeline: ReadPipeline, length: int) -> ReadPipeline:
         )
     spec = dict.fromkeys(["positions", "segment_ids"], tf.TensorSpec([length], tf.int32))
     spec["tokens"] = tf.TensorSpec([length], leaf.dtype)
-    return _with_view_changed(
+    return with_view_changed(
         pipeline, f"pack({length})", lambda old: old.then("pack", length, spec=spec)
+    )
+
+
+def with_dense_vectors(pipeline: ReadPipeline) -> ReadPipeline:
+    """A row of a ragged tensor is a plain vector in all but its spec, which this mends."""
+
+    def dense(leaf: Any) -> Any:
+        is_row = isinstance(leaf, tf.RaggedTensorSpec) and leaf.ragged_rank == 0
+        return tf.TensorSpec(leaf.shape, leaf.dtype) if is_row else leaf
+
+    first, *rest = pipeline.steps
+    spec = pipeline.stock.element_spec
+    if tf_private.leaves(tf_private.map_leaves(dense, spec)) == tf_private.leaves(spec):
+        return pipeline
+    was_batched = pipeline.batch_levels or any(isinstance(step, Unbatch) for step in rest)
+    if isinstance(first, Read) and not was_batched:
+        view = dataclasses.replace(first.view, spec=tf_private.map_leaves(dense, first.view.spec))
+        return ReadPipeline.of(view, *first.names).again(rest)
+
+    def as_dense(*element: Any) -> Any:  # A function gets and returns such a row as a tensor.
+        return element if type(spec) is tuple else element[0]
+
+    return pipeline.then(
+        Map(pipeline.stock, tf_private.unconverted(as_dense), {}, of_batches=False)
     )

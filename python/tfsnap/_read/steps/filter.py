@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfsnap._base import tf_private
@@ -26,23 +27,24 @@ class Filter(Step):
             else predicate
         )
         self.stock = tf.data.Dataset.filter(before, python, name)
-        self._predicate = known or UserFunction(
+        self.predicate = known or UserFunction(
             python,
             tf_private.filter_function(self.stock),
             before.element_spec,
             tf.TensorSpec([], tf.bool),
         )
-        self.name, self._key = f"filter({self._predicate.name})", new_key()
+        self.name, self._key = f"filter({self.predicate.name})", new_key()
+        self.mask: np.ndarray | None = None  # Its verdicts, once a later step has needed them all.
 
     def again(self, before: tf.data.Dataset) -> "Filter":
-        return Filter(before, self._predicate)
+        return Filter(before, self.predicate)
 
     def with_index(self, before: tf.data.Dataset) -> "Filter":
-        predicate = self._predicate.for_spec(before.element_spec[1])
+        predicate = self.predicate.for_spec(before.element_spec[1])
         return Filter(before, tf_private.unconverted(lambda _, row: call_with(predicate, row)))
 
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
-        return self._predicate.look_back_from_choice(later)
+        return self.predicate.look_back_from_choice(later)
 
     def add_to(self, builder: StreamBuilder, later: Later) -> None:
-        builder.stage("filter", *self._predicate.add_choice(builder, self.name, later, self._key))
+        builder.stage("filter", *self.predicate.add_choice(builder, self.name, later, self._key))

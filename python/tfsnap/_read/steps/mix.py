@@ -11,14 +11,29 @@ from tfsnap._read.steps.step import Later, Step, for_hosts
 from tfsnap._read.stream import StreamBuilder
 from tfsnap._read.view import View
 
+Schedule = list[tuple[int, list[int]]]  # The first position of each phase, and its quotas.
+
+
+def mix_words(schedule: Schedule) -> tuple[str, list[int]]:
+    """The name of the kernels' step, and its numbers after the seed."""
+    if len(schedule) == 1:
+        return "mix", schedule[0][1]
+    return "mixes", [len(schedule[0][1]), *(n for at, quotas in schedule for n in (at, *quotas))]
+
+
+def _turns(schedule: Schedule, seed: int) -> tf.data.Dataset:
+    (start, quotas), *later = schedule
+    with tf.device("CPU:0"):
+        turns = tf.data.Dataset.from_tensor_slices(ops.tfsnap_mix_turns(quotas, seed)).repeat()
+    return turns.take(later[0][0] - start).concatenate(_turns(later, seed)) if later else turns
+
 
 class Mix(Step):
     name = "mix"
 
-    def __init__(self, sources: Sequence[Sequence[Step]], quotas: list[int], seed: int):
-        self._sources, self._quotas, self._seed = sources, quotas, seed
-        with tf.device("CPU:0"):
-            turns = tf.data.Dataset.from_tensor_slices(ops.tfsnap_mix_turns(quotas, seed)).repeat()
+    def __init__(self, sources: Sequence[Sequence[Step]], schedule: Schedule, seed: int):
+        self._sources, self._schedule, self._seed = sources, schedule, seed
+        turns = _turns(schedule, seed)
         self.stock = tf.data.Dataset.choose_from_datasets(
             [steps[-1].stock for steps in sources], turns, stop_on_empty_dataset=True
         )
@@ -33,7 +48,7 @@ class Mix(Step):
 
     def for_hosts(self, before: tf.data.Dataset, place: int) -> "Mix":
         sources = [for_hosts(steps, derive_seed(place, i)) for i, steps in enumerate(self._sources)]
-        return Mix(sources, self._quotas, self._seed)
+        return Mix(sources, self._schedule, self._seed)
 
     def views(self) -> list[View]:
         return [view for steps in self._sources for view in steps[0].views()]
@@ -50,7 +65,8 @@ class Mix(Step):
             builder.add(steps, later.reordering())
             computed |= builder.computed
             counts_passes |= builder.counts_passes
-        builder.stage("mix", self._seed, self._quotas)
+        name, numbers = mix_words(self._schedule)
+        builder.stage(name, self._seed, numbers)
         builder.computed, builder.counts_passes = computed, counts_passes
         builder.can_share_rows, builder.all_computed, builder.batch_size = False, False, 0
         builder.note(self.name)

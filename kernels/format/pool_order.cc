@@ -1,0 +1,117 @@
+#include "kernels/format/pool_order.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/format/random.h"
+#include "kernels/format/shuffle_order.h"
+
+namespace tfsnap {
+
+namespace {
+
+constexpr int64_t kMostTokens = 1 << 24, kMostExamples = 1 << 16;
+// Fewer rows than this cannot be filled well, so their lanes are packed
+// together.
+constexpr int64_t kLeastRows = 24;
+
+uint64_t KeyOf(const std::vector<int64_t>& lengths) {
+  uint64_t key = 0;
+  for (const int64_t length : lengths) key = Scramble(key ^ length);
+  return key;
+}
+
+void SortLongestFirst(const std::vector<int64_t>& lengths,
+                      ExampleGroup* examples) {
+  std::stable_sort(
+      examples->begin(), examples->end(),
+      [&](int32_t a, int32_t b) { return lengths[a] > lengths[b]; });
+}
+
+// Goes on filling the last row, if any, and leaves the emptiest one last.
+void BestFit(const std::vector<int64_t>& lengths, ExampleGroup examples,
+             int64_t limit, std::vector<ExampleGroup>* rows) {
+  SortLongestFirst(lengths, &examples);
+  std::multimap<int64_t, size_t> by_room;
+  if (!rows->empty()) {
+    int64_t room = limit;
+    for (const int32_t example : rows->back()) room -= lengths[example];
+    by_room.emplace(room, rows->size() - 1);
+  }
+  for (const int32_t example : examples) {
+    auto best = by_room.lower_bound(lengths[example]);
+    if (best == by_room.end()) {
+      best = by_room.emplace(limit, rows->size());
+      rows->emplace_back();
+    }
+    auto row = by_room.extract(best);
+    (*rows)[row.mapped()].push_back(example);
+    row.key() -= lengths[example];
+    by_room.insert(std::move(row));
+  }
+  if (!by_room.empty())
+    std::swap((*rows)[by_room.rbegin()->second], rows->back());
+}
+
+}  // namespace
+
+bool IsFullPool(int64_t examples, int64_t tokens, int64_t limit,
+                int64_t groups) {
+  const bool is_large = tokens >= kMostTokens || examples >= kMostExamples;
+  return examples % kLanes == 0 &&
+         tokens / limit >= (is_large ? kLanes : groups);
+}
+
+std::vector<ExampleGroup> PackRows(const std::vector<int64_t>& lengths,
+                                   int64_t limit, int first_lane) {
+  std::vector<ExampleGroup> by_rank;
+  ExampleGroup waiting;
+  int64_t tokens = 0;
+  for (int rank = 0; rank < kLanes; ++rank) {
+    for (size_t n = LaneRank(rank); n < lengths.size(); n += kLanes) {
+      if (lengths[n] <= 0) continue;
+      waiting.push_back(n);
+      tokens += lengths[n];
+    }
+    if (tokens / limit < kLeastRows && rank < kLanes - 1) continue;
+    BestFit(lengths, std::exchange(waiting, {}), limit, &by_rank);
+    tokens = 0;
+  }
+
+  // Each lane of the output takes its turns from one stretch of those rows.
+  std::vector<ExampleGroup> rows(by_rank.size());
+  const uint64_t key = KeyOf(lengths);
+  auto stretch = by_rank.begin();
+  for (int rank = 0; rank < kLanes; ++rank) {
+    const size_t first = (LaneRank(rank) + kLanes - first_lane) % kLanes;
+    const size_t turns = (rows.size() + kLanes - 1 - first) / kLanes;
+    size_t place = first;
+    for (const uint32_t n : Shuffled(Hash(key, rank), turns)) {
+      std::sort(stretch[n].begin(), stretch[n].end());
+      rows[std::exchange(place, place + kLanes)] = std::move(stretch[n]);
+    }
+    stretch += turns;
+  }
+  return rows;
+}
+
+std::vector<ExampleGroup> BatchByLength(const std::vector<int64_t>& lengths,
+                                        int64_t limit) {
+  ExampleGroup examples;
+  for (size_t n = 0; n < lengths.size(); ++n) {
+    if (lengths[n] != kLeftOut) examples.push_back(n);
+  }
+  SortLongestFirst(lengths, &examples);
+  std::vector<ExampleGroup> sorted, batches;
+  for (auto first = examples.begin(); first != examples.end();
+       first += sorted.back().size()) {
+    const int64_t most = limit / std::max<int64_t>(lengths[*first], 1);
+    sorted.emplace_back(
+        first, first + std::min<int64_t>(most, examples.end() - first));
+  }
+  for (const uint32_t n : Shuffled(KeyOf(lengths), sorted.size()))
+    batches.push_back(std::move(sorted[n]));
+  return batches;
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,37 @@
+// How `pack_examples` and `batch_by_tokens` group the examples of a pool by
+// their lengths. It is frozen; see random.h.
+#ifndef TFSNAP_KERNELS_FORMAT_POOL_ORDER_H_
+#define TFSNAP_KERNELS_FORMAT_POOL_ORDER_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace tfsnap {
+
+// The numbers of some examples in their pool.
+using ExampleGroup = std::vector<int32_t>;
+// A length that leaves an example out.
+constexpr int64_t kLeftOut = -1;
+
+// Whether a pool is complete, if it is to make `groups` groups of `limit`
+// tokens.
+bool IsFullPool(int64_t examples, int64_t tokens, int64_t limit,
+                int64_t groups);
+
+// Rows of at most `limit` tokens. Row n is in lane `first_lane` + n.
+//
+// After a shuffle, example n of a pool is in lane n, and a host reads little
+// if it needs few lanes. So the examples are packed lane by lane, the longest
+// first and each into the fullest row that has room. The emptiest row of a lane
+// stays open for the next.
+std::vector<ExampleGroup> PackRows(const std::vector<int64_t>& lengths,
+                                   int64_t limit, int first_lane);
+
+// Batches of like lengths that have at most `limit` tokens once they are
+// padded, in a random order.
+std::vector<ExampleGroup> BatchByLength(const std::vector<int64_t>& lengths,
+                                        int64_t limit);
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_FORMAT_POOL_ORDER_H_

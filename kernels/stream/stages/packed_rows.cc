@@ -1,0 +1,157 @@
+// "pack POOLING OUTPUTS": the rows of pack_examples. Each output is a column of
+// the input, or -1 for the segment ids, or -2 for the positions. A scalar is
+// repeated for each token of its example.
+#include <cstring>
+#include <numeric>
+
+#include "kernels/format/shuffle_order.h"
+#include "kernels/stream/pooling_stage.h"
+
+namespace tfsnap {
+
+namespace {
+
+class PackedRows : public PoolingStage {
+ public:
+  explicit PackedRows(Arguments& arguments)
+      : PoolingStage(arguments, "pack_examples", /*groups=*/2048),
+        outputs_(arguments.Ints(kPositions, input().columns() - 1)) {}
+
+  int columns() const override { return outputs_.size(); }
+  bool GivesGroups() const override { return false; }
+
+  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+    Request needed{std::vector<bool>(input().columns()), request.peek};
+    for (int c = 0; c < columns(); ++c) {
+      if (request.wanted[c] && outputs_[c] >= 0)
+        needed.wanted[outputs_[c]] = needed.wanted[measured_[0]] = true;
+    }
+    std::vector<Ref> examples;
+    for (const Ref& ref : refs)
+      absl::c_copy(ref.As<Row>().examples, std::back_inserter(examples));
+    TFSNAP_ASSIGN(Table in, input().Compute(examples, needed));
+    Table out(columns());
+    for (int c = 0; c < columns(); ++c) {
+      if (!request.wanted[c]) continue;
+      TFSNAP_ASSIGN(Tensor column, outputs_[c] < 0
+                                       ? Numbering(refs, outputs_[c])
+                                       : Joined(refs, in[outputs_[c]].cells(),
+                                                in[measured_[0]].cells()));
+      out[c] = Values(std::move(column));
+    }
+    return out;
+  }
+
+  void SaveRef(const Ref& ref, BookmarkWriter* out) const override {
+    out->Put(ref.lane);
+    SaveRefs(ref.As<Row>().examples, out);
+    for (const int64_t length : ref.As<Row>().lengths) out->Put(length);
+  }
+
+  Ref RestoreRef(BookmarkReader* in) override {
+    const int lane = in->GetBelow(kLanes);
+    auto row = std::make_shared<Row>();
+    RestoreRefs(in, &row->examples);
+    if (row->examples.empty()) in->Fail();
+    for (int64_t room = limit_; row->lengths.size() < row->examples.size();
+         room -= row->lengths.back()) {
+      row->lengths.push_back(in->GetBelow(room + 1));
+    }
+    return {row, 0, 1, lane};
+  }
+
+ private:
+  enum { kPositions = -2, kSegmentIds = -1 };
+  struct Row {
+    std::vector<Ref> examples;
+    std::vector<int64_t> lengths;
+  };
+
+  std::vector<ExampleGroup> Divide(int64_t before) const override {
+    return PackRows(lengths_, limit_, before % kLanes);
+  }
+
+  Ref RefTo(const ExampleGroup& group, int64_t before) const override {
+    auto row = std::make_shared<Row>();
+    for (const int32_t n : group) {
+      row->examples.push_back(pool_[n]);
+      row->lengths.push_back(lengths_[n]);
+    }
+    return {row, 0, 1, static_cast<int>(before % kLanes)};
+  }
+
+  absl::StatusOr<Tensor> Numbering(Refs rows, int64_t kind) const {
+    TFSNAP_ASSIGN(Tensor numbers, NewTensor(tensorflow::DT_INT32,
+                                            {int64_t(rows.size()), limit_}));
+    int32_t* to = numbers.flat<int32_t>().data();
+    for (const Ref& row : rows) {
+      int32_t *const end = to + limit_, segment = 0;
+      for (const int64_t length : row.As<Row>().lengths) {
+        if (kind == kPositions) std::iota(to, to + length, 0);
+        if (kind == kSegmentIds) std::fill_n(to, length, ++segment);
+        to += length;
+      }
+      to = std::fill_n(to, end - to, 0);
+    }
+    return numbers;
+  }
+
+  // `measured` has the column that has given the examples their lengths.
+  absl::Status CheckShape(const Cell& cell, const Cell& first,
+                          const Cell& measured, int64_t length) const {
+    if (measured.shape.dims() == 0 ||
+        std::min(measured.shape.dim_size(0), limit_) != length) {
+      return FailedPrecondition(
+          "An example has another length than when `pack_examples` first saw "
+          "it. The steps before that must give the same lengths each time.");
+    }
+    bool fits = cell.shape.dims() == first.shape.dims();
+    for (int d = 0; fits && d < cell.shape.dims(); ++d)
+      fits = cell.shape.dim_size(d) == (d ? first : measured).shape.dim_size(d);
+    if (fits) return absl::OkStatus();
+    return InvalidArgument(
+        "`pack_examples` needs all the vectors of an example to have one "
+        "length, and one example has the shapes ",
+        measured.shape.DebugString(), " and ", cell.shape.DebugString(),
+        ". Leave the other column out, with load(..., columns=...) or a map.");
+  }
+
+  absl::StatusOr<Tensor> Joined(Refs rows, const Cells& cells,
+                                const Cells& measured) const {
+    const Cell& first = cells[0];
+    Dims dims = {int64_t(rows.size()), limit_};
+    int64_t values = 1;  // Of a token.
+    for (int d = 1; d < first.shape.dims(); ++d)
+      values *= dims.emplace_back(first.shape.dim_size(d));
+    TFSNAP_ASSIGN(Tensor joined, NewTensor(first.dtype, dims));
+    const size_t bytes = values * ValueBytes(first.dtype);
+    char* to = static_cast<char*>(joined.data());
+    size_t next = 0;
+    for (const Ref& row : rows) {
+      char* const end = to + limit_ * bytes;
+      for (const int64_t length : row.As<Row>().lengths) {
+        const Cell& cell = cells[next];
+        TFSNAP_TRY(CheckShape(cell, first, measured[next++], length));
+        const int64_t given = cell.shape.dims() ? length : 1;
+        CopyValues(cell.dtype, cell.data, to, given * values);
+        for (int64_t done = given; done < length; done *= 2) {
+          CopyValues(cell.dtype, to, to + done * bytes,
+                     std::min(done, length - done));
+        }
+        to += length * bytes;
+      }
+      if (tensorflow::DataTypeCanUseMemcpy(first.dtype) && to < end)
+        std::memset(to, 0, end - to);
+      to = end;
+    }
+    return joined;
+  }
+
+  const std::vector<int64_t> outputs_;
+};
+
+TFSNAP_STAGE("pack", PackedRows);
+
+}  // namespace
+
+}  // namespace tfsnap

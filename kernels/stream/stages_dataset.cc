@@ -1,0 +1,123 @@
+// Runs stages on the elements of any dataset. It stands for the steps that
+// stock does not have, in the form of a pipeline that is otherwise in stock's
+// ops.
+#include <mutex>
+
+#include "kernels/common/unary_dataset.h"
+#include "kernels/stream/arguments.h"
+#include "kernels/stream/sharing.h"
+
+namespace tfsnap {
+
+namespace {
+
+// Gives the elements of any iterator. A ref's origin has their values.
+class IteratorStage : public Stage {
+ public:
+  using Pull = std::function<absl::Status(std::vector<Tensor>*, bool*)>;
+  IteratorStage(StreamContext* context, int columns, Pull pull)
+      : Stage(context, nullptr), columns_(columns), pull_(std::move(pull)) {}
+
+  void Start() override {}
+  ViewStage* Stored() override { return nullptr; }
+  bool GivesGroups() const override { return false; }
+  int columns() const override { return columns_; }
+
+  Got Next(Ref* ref) override {
+    std::vector<Tensor> element;
+    if (const absl::Status status =
+            ended_ ? absl::OkStatus() : pull_(&element, &ended_);
+        !status.ok())
+      return context_.Fail(status);
+    if (ended_) return Got::kEnd;
+    *ref = {std::make_shared<Cells>(element.begin(), element.end())};
+    return Got::kElement;
+  }
+
+  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+    std::vector<const Cells*> elements;
+    for (const Ref& ref : refs) elements.push_back(&ref.As<Cells>());
+    return TableOf(elements, request.wanted);
+  }
+
+ private:
+  const int columns_;
+  const Pull pull_;
+  bool ended_ = false;
+};
+
+class StagesIterator : public UnaryIterator<StagesIterator> {
+ public:
+  enum Input { kDataset, kStages, kTensors };
+  static constexpr int kSingleInputs = kTensors;
+  using UnaryIterator::UnaryIterator;
+
+  static absl::Status Check(const SerializableDataset&) {
+    return absl::OkStatus();
+  }
+  static std::optional<int64_t> Count(
+      const UnaryDataset<StagesIterator>& dataset) {
+    if (dataset.upstream().Cardinality() ==
+        tensorflow::data::kInfiniteCardinality)
+      return std::nullopt;
+    return tensorflow::data::kUnknownCardinality;
+  }
+
+  absl::Status Initialize(IteratorContext* ctx) override {
+    const auto& d = *dataset();
+    auto source = std::make_unique<IteratorStage>(
+        &context_, d.upstream().output_dtypes().size(),
+        [this](std::vector<Tensor>* out, bool* end) {
+          return input_->GetNext(ctx_, out, end);
+        });
+    TFSNAP_ASSIGN(top_,
+                  Arguments::Parse(Strings(d.input(kStages)), d.list_input(),
+                                   &context_, std::move(source)));
+    if (top_->columns() != d.output_dtypes().size())
+      return InvalidArgument("The outputs do not fit the stages.");
+    top_->Start();
+    return UnaryIterator::Initialize(ctx);
+  }
+
+ protected:
+  absl::Status GetNextInternal(IteratorContext* ctx, std::vector<Tensor>* out,
+                               bool* end) override {
+    std::lock_guard lock(mu_);
+    ctx_ = ctx;
+    Ref ref;
+    const Got got = top_->Next(&ref);
+    if ((*end = got == Got::kEnd)) return absl::OkStatus();
+    if (got != Got::kElement) return context_.error;
+    TFSNAP_ASSIGN(*out, Sharing().Compute(*top_, {ref}));
+    return absl::OkStatus();
+  }
+
+  absl::Status SaveInternal(SerializationContext*,
+                            IteratorStateWriter*) override {
+    return NoCheckpoint();
+  }
+  absl::Status RestoreInternal(IteratorContext*,
+                               IteratorStateReader*) override {
+    return NoCheckpoint();
+  }
+
+ private:
+  static absl::Status NoCheckpoint() {
+    return absl::UnimplementedError(
+        "This `pack_examples` or `batch_by_tokens` has no checkpoint. Make its "
+        "dataset outside tf.function, and use no tf.data service.");
+  }
+
+  std::mutex mu_;
+  IteratorContext* ctx_ = nullptr;  // Of the current call.
+  StreamContext context_;
+  std::unique_ptr<Stage> top_;
+};
+
+REGISTER_KERNEL_BUILDER(
+    Name("TfsnapStagesDataset").Device(tensorflow::DEVICE_CPU),
+    DatasetKernel<UnaryDataset<StagesIterator>>);
+
+}  // namespace
+
+}  // namespace tfsnap
