@@ -167,6 +167,13 @@ def test_a_stream_takes_a_longer_list_in_after_what_its_buffers_have(paths):
 
 
 def test_a_list_that_has_not_only_grown_is_refused(paths):
+    def mixed(*numbers):
+        sources = [[paths[k] for k in numbers], paths[3]]
+        return tfsnap.mix([tfsnap.load(source).repeat() for source in sources], [1, 1])
+
+    for other in ([0], [0, 2], [2, 0, 1], [0, 2, 1]):
+        with pytest.raises(tf.errors.FailedPreconditionError, match="would start again"):
+            moved(tfsnap.ResumableIterator(mixed(0, 1)), mixed(*other))
     old = tfsnap.ResumableIterator(tfsnap.load(paths[:2]).batch(4).repeat())
     for other in (paths[1:], paths[:1]):
         with pytest.raises(tf.errors.FailedPreconditionError):

@@ -181,15 +181,17 @@ def test_a_filter_on_one_side_of_a_zip_does_not_read_the_other(hundred, save):
 
 def test_a_zip_notices_rows_that_do_not_belong_together(hundred, tmp_path, save, caplog):
     def skipping(bad):
-        texts = Dataset.from_tensor_slices([f"x{n}" if n == bad else "1" for n in range(9)])
+        texts = Dataset.from_tensor_slices(["x" if n == bad else "1" for n in range(9)])
         path = tmp_path / f"without{bad}"
         tfsnap.distributed_save(texts.map(tf.strings.to_number), path, max_errors=1).wait()
         return tfsnap.load(path)
 
     three, five = skipping(3), skipping(5)
-    with pytest.raises(ValueError, match="left out different inputs"):
-        tfsnap.Dataset.zip(three, five)
-    assert len(tfsnap.Dataset.zip(three, tfsnap.load(save(three.map(tf.negative))))) == 8
-    assert "shorter" not in caplog.text
+    derived = tfsnap.load(save(three.map(tf.negative)))
+    for sides in ((three, five), (three.repeat(), five.repeat()), (derived, three, five)):
+        with pytest.raises(ValueError, match="left out different inputs"):
+            tfsnap.Dataset.zip(sides)
+    assert len(tfsnap.Dataset.zip(tfsnap.Dataset.zip(three, derived), three)) == 8
+    assert "shorter" not in caplog.text and len(tfsnap.Dataset.zip(three, derived.take(3))) == 3
     assert len(tfsnap.Dataset.zip(tfsnap.load(hundred), tfsnap.load(hundred).skip(1))) == 99
     assert "ends with the shorter" in caplog.text

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensorflow/core/platform/logging.h"
+
 namespace tfsnap {
 
 PoolingStage::PoolingStage(Arguments& arguments, std::string method,
@@ -93,6 +95,12 @@ Got PoolingStage::Fill() {
   }
   groups_ = Divide(before_);
   is_divided_ = true;
+  if (groups_.empty() && before_ == 0) {
+    LOG_FIRST_N(WARNING, 1)
+        << "tfsnap: `" << method_ << "` has left out all of its first "
+        << pool_.size() << " examples, which are empty or have over " << limit_
+        << " tokens.";
+  }
   return Got::kElement;
 }
 

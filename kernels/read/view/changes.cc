@@ -92,6 +92,10 @@ class Matching {
       identities_ = absl::StrSplit(ListIdentities(view), ',');
     }
     identities_.resize(saved_.lists);
+    for (std::string& identity : identities_) {
+      firsts_.push_back(identity.substr(identity.find('/') + 1));
+      identity.resize(std::min(identity.find('/'), identity.size()));
+    }
   }
 
   absl::Status Rewrite(bool in_stream, ViewState* state) {
@@ -164,16 +168,17 @@ class Matching {
 
   absl::Status CheckRemoval(size_t old, const std::vector<int>& from,
                             bool in_stream) const {
-    const DividedSteps::Source& source = saved_.sources[old];
+    const std::string& first = firsts_[saved_.sources[old].first_list];
     for (size_t now = 0; now < from.size(); ++now) {
-      if (from[now] >= 0 ||
-          !Begins(source.first_list, SnapshotsIn(source.steps[0]),
-                  ours_.sources[now].first_list))
-        continue;
-      return CannotChange(absl::StrCat(
-          "dataset ", now,
-          " of the mix reads the same snapshot as before with other steps, and "
-          "would start again. Build it as it was."));
+      const SnapshotList& list = *view_.lists[ours_.sources[now].first_list];
+      for (size_t i = 0; from[now] < 0 && i < list.snapshots().size(); ++i) {
+        if (SnapshotIdentity(list, i) != first) continue;
+        return CannotChange(absl::StrCat(
+            "dataset ", now, " of the mix reads ", list.snapshots()[i]->root(),
+            " as before, but would start again, since it has other steps or "
+            "rows, or its list has not only grown at the end. Build it as it "
+            "was."));
+      }
     }
     if (!in_stream) return absl::OkStatus();
     return CannotChange(
@@ -244,7 +249,8 @@ class Matching {
   const View& view_;
   const ViewState state_;
   const DividedSteps saved_, ours_;
-  Steps identities_;  // Of the saved lists.
+  Steps identities_,
+      firsts_;  // Of the saved lists, and of their first snapshots.
   ViewChanges changes_;
 };
 

@@ -85,6 +85,13 @@ absl::Status CompareSteps(const ViewState& state, RestorePolicy policy,
       remedy =
           "To go on with other weights or sources in a mix, or with more "
           "snapshots in a list, use set_state(state, strict=False).";
+    } else if (policy == RestorePolicy::kChanges) {
+      remedy =
+          "Build the dataset as it was. strict=False allows only more "
+          "snapshots at the end of a list with no `select`, evaluated filter "
+          "or `cache`, "
+          "and other weights or sources in a mix whose sources have no `map`, "
+          "`filter` or `shuffle`.";
     }
     return Differs(Spell(saved[i]), Spell(ours[i]), remedy);
   }

@@ -31,11 +31,20 @@ inline std::pair<std::string, int64_t> IdentityOf(
   return {absl::StrCat(absl::Hex(hash)), count};
 }
 
-// Of each list by itself, joined by commas.
+// Of a list's snapshot alone.
+inline std::string SnapshotIdentity(const SnapshotList& list, size_t snapshot) {
+  SnapshotList alone({list.snapshots()[snapshot]}, {});
+  return IdentityOf({&alone}, 1).first;
+}
+
+// Of each list by itself, joined by commas. That of several snapshots is
+// followed by a slash and that of the first.
 inline std::string ListIdentities(const View& view) {
   return absl::StrJoin(
       view.lists, ",", [](std::string* out, SnapshotList* list) {
-        *out += IdentityOf(absl::MakeConstSpan(&list, 1), kEndless).first;
+        *out += IdentityOf({list}, kEndless).first;
+        if (list->snapshots().size() > 1)
+          absl::StrAppend(out, "/", SnapshotIdentity(*list, 0));
       });
 }
 
