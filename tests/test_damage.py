@@ -104,8 +104,8 @@ def rewrap(file, change):
 
 @pytest.mark.parametrize("name", ["tfsnap/plan", "tfsnap/manifest", "tfsnap/index/chunk_0_3_8"])
 def test_a_newer_version_asks_for_an_upgrade(name, path):
-    rewrap(path / name, lambda body: body[:8] + struct.pack("<I", 2) + body[12:])
-    assert_reported(path, f"{path / name}: it has format version 2", tf.errors.UnimplementedError)
+    rewrap(path / name, lambda body: body[:8] + struct.pack("<I", 9) + body[12:])
+    assert_reported(path, f"{path / name}: it has format version 9", tf.errors.UnimplementedError)
 
 
 def test_an_unknown_compression_asks_for_an_upgrade(path):

@@ -24,7 +24,9 @@ def test_any_schedule_of_faults_ends_in_the_right_snapshot(quiet):
     assert {"several callers", "several writer jobs", "CancelledError", "UnknownError"} <= happened
 
 
-@pytest.mark.parametrize("seed", [1153, 2231, 16695, 32706, 33320, 44203])
+@pytest.mark.parametrize(
+    "seed", [1153, 2231, 16695, 32706, 33320, 44203, 51794, 53181, 64460, 72794]
+)
 def test_rare_schedules_that_a_long_run_has_found(seed, quiet):
     assert schedules.check(seed) is not None
 

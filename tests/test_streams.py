@@ -371,8 +371,8 @@ def test_the_steps_of_a_view_come_after_the_others_too(hundred):
     shuffled = ints(kept.global_shuffle(1))
     assert shuffled == ints(kept.global_shuffle(1)) != sorted(shuffled) == ints(kept)
     assert all(where["index"] == n for where, n in kept.shuffle(9).with_index())
-    with pytest.raises(TypeError, match="before `filter`"):
-        kept[0]
+    with pytest.raises(TypeError, match="before `shuffle`"):
+        kept.shuffle(9)[0]
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.int32, tf.int64, tf.float16, tf.string, tf.bool])

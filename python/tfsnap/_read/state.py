@@ -30,7 +30,7 @@ def build_checkpointable(
         return pipeline.build(start=start)
     options = tf.data.Options()
     options.experimental_symbolic_checkpoint = True
-    if pipeline.fully_fused:
+    if pipeline.fully_fused or not (pipeline.as_view or pipeline.on_shares):
         options.autotune.enabled = False  # As in `Dataset.__iter__`.
     built = pipeline.build(advance_epoch_at_end=advance_epoch_at_end, start=start).with_options(
         options

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfsnap._base import arguments, tf_private
 from tfsnap._read.pipeline import ReadPipeline
+from tfsnap._read.steps.filter import Filter
 from tfsnap._read.steps.map import Map
 from tfsnap._read.steps.read import Read
 from tfsnap._read.steps.reorder import Reorder
@@ -36,6 +37,7 @@ def stored_view(pipeline: ReadPipeline, method: str) -> View:
     if not isinstance(first, Read):
         raise in_the_way(method, first.name)
     others = [step for step in rest if not isinstance(step, Setting)]
+    others = [step for step in others if not isinstance(step, Filter)] or others
     raise in_the_way(method, next((s for s in others if not s.fuse(first.view)), others[-1]).name)
 
 

@@ -153,7 +153,8 @@ class Committer:
                 or not fs.has_file(f"{root}/{name}")
             ):
                 fs.replace(f"{root}/{name}", data)
-        for folder in (f"{root}/tfsnap", root):
+        # The log too, since a claim must not outlast a file before it that was never synced.
+        for folder in (f"{root}/tfsnap/log", f"{root}/tfsnap", root):
             fs.sync(folder)
         with contextlib.suppress(PermissionError):
             fs.sync(os.path.dirname(root))
@@ -169,6 +170,8 @@ class Committer:
         fs.remove(f"{root}/ERROR")
         fs.make_folder(self.staging)
         fs.write(f"{self.staging}/open", b"open", durable=False)
+        # A successor from before this folder was made has not emptied it.
+        self.check_fence(surely=True)
 
     def _check_is_there(self, data: str, size: int) -> None:
         """The rest of a save is wasted on a snapshot that has lost a committed file."""

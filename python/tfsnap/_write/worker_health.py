@@ -17,7 +17,7 @@ _OF_DATA = {
     tf.errors.FAILED_PRECONDITION,
     tf.errors.ALREADY_EXISTS,
 }
-_FREE_FAILURES = 16
+_FREE_FAILURES, _LEAST_TRIES = 16, 3
 
 
 class WorkerHealth:
@@ -51,7 +51,8 @@ class WorkerHealth:
         patience = timing.STALE_LOOKUP if is_blind else timing.ALL_WORKERS_FAIL
         if self.names.keys() - self.failing.keys():  # It may be idle, or paused for a while.
             patience = timing.WELL_WORKER_AWAY
-        return now - since >= patience
+        tries = sum(n for (_, writer), n in self._failures.items() if writer == failure.writer)
+        return now - since >= patience and (is_blind or tries >= _LEAST_TRIES)
 
     def blames_part(self, failure: Receipt) -> bool:
         """A sick worker that takes a part again and again says nothing new about it at first."""
