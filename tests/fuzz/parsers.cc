@@ -272,8 +272,12 @@ std::vector<std::string> FuzzSeeds() {
        {tensor, strings, ragged, Ragged({splits, tensor}), Ragged({strings})})
     add(2, input);
   add(3, manifest);
-  add(4,
-      ViewState{"source 1", "", 1, "ab", 0, 1, {5}, 1, 0, 0, {1, 2}}.Encode());
+  ViewState state{"source 1", "", 1, "ab"};
+  state.position = {5};
+  state.starts = {1, 2};
+  add(4, state.Encode());
+  state.changes = {{{{1, 2}}}, {{{0, 7, {1, 2}}}, 9}};
+  add(4, state.Encode());
   add(5, EncodeFrameStart({{"v", 1, {{4, 1, 2}, {3, 0, -1}}, 9}}));
   for (const char fill : {0, 1, 5}) add(6, std::string(40, fill));
   return seeds;
