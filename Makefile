@@ -10,9 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 LIBRARY := python/tfsnap/_tfsnap_ops.so
 CXX_FILES := $(shell find kernels ops -name '*.cc' -o -name '*.h')
 OTHER_CXX_FILES := $(wildcard tests/fuzz/*.cc benchmarks/*/*.cc)
+PIP_FLAGS := --disable-pip-version-check --no-compile
 # Installs into the environment $(1). CI sets UV to the path of uv, which is several times faster.
-install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip install \
-	--disable-pip-version-check --no-compile) --quiet
+install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip install $(PIP_FLAGS)) --quiet
 PIP = $(call install,.venv)
 
 .PHONY: run test bench bench-peers fuzz lint format library
@@ -59,8 +59,10 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 	PYTHON=$(BIN)/python ./configure.sh
 	touch $@
 
+# PyTorch comes by pip, whose settings may name a build without CUDA, which is far smaller.
 .venv/tools: requirements-dev.txt .venv/tensorflow
 	$(PIP) -r requirements-dev.txt
+	$(BIN)/python -m pip install $(PIP_FLAGS) --quiet torch==2.13.0
 	touch $@
 
 .venv/peers: .venv/tools

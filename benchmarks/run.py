@@ -22,6 +22,7 @@ import pipelines
 import preprocessing
 import reading
 import scale
+import training
 import writing
 
 SECTIONS = {
@@ -33,6 +34,8 @@ SECTIONS = {
         language.packing,
         language.packing_at_scale,
         reading.training,
+        training.backups,
+        training.augmentation,
         reading.restore,
         reading.combine,
         writing.save,

@@ -22,6 +22,9 @@ namespace {
 // in_order: whether elements must be computed one after another.
 // repeatable: whether the functions that choose elements always choose the
 // same.
+// keyed: whether its functions draw their random numbers by keys, and have no
+//   other state, though those of `stock_dataset` do.
+// gives_keys: whether the outputs begin with a key, as in stages/keys.cc.
 REGISTER_OP("TfsnapStreamDataset")
     .Input("stock_dataset: variant")
     .Input("stages: string")
@@ -41,6 +44,8 @@ REGISTER_OP("TfsnapStreamDataset")
     .Attr("looks_ahead: bool = true")
     .Attr("in_order: bool = false")
     .Attr("repeatable: bool = true")
+    .Attr("keyed: bool = false")
+    .Attr("gives_keys: bool = false")
     .Attr("output_types: list(type) >= 1")
     .Attr("output_shapes: list(shape) >= 1")
     .SetDoNotOptimize()
@@ -73,6 +78,26 @@ REGISTER_OP("TfsnapBookmark")
     .Input("steps: int64")
     .Output("bookmark: string")
     .SetIsStateful()
+    .SetShapeFn(tensorflow::shape_inference::ScalarShape);
+
+// A key whose first two numbers are a hash of those and of `salt`. A seed must
+// give the same random numbers in every release, so the hash is fixed.
+REGISTER_OP("TfsnapSeed")
+    .Input("key: int64")
+    .Output("output: int64")
+    .Attr("salt: int")
+    .SetShapeFn([](tensorflow::shape_inference::InferenceContext* c) {
+      c->set_output(0, c->input(0));
+      return absl::OkStatus();
+    });
+
+// The elements of `input_dataset`, in memory that nothing else holds.
+REGISTER_OP("TfsnapUnsharedDataset")
+    .Input("input_dataset: variant")
+    .Output("handle: variant")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
+    .SetDoNotOptimize()
     .SetShapeFn(tensorflow::shape_inference::ScalarShape);
 
 // Whose turn it is at each position in one period of a mix.

@@ -11,12 +11,15 @@ import tfsnap
 from support import ROOT, Dataset
 
 
+def snippets_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
 def run_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     # In a file, since AutoGraph needs a function's source.
     script = tmp_path / "snippets.py"
-    script.write_text("\n".join(snippets))
+    script.write_text(snippets_of(page))
     assert "assert" in script.read_text()
     exec(compile(script.read_text(), script, "exec"), {"__name__": "snippets"})
 
@@ -29,8 +32,12 @@ PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page(page, tmp_path, monkeypatch):
-    run_snippets(page, tmp_path, monkeypatch)
+def test_a_page(page, tmp_path, monkeypatch, processes):
+    if page.name == "frameworks.md":  # It configures TensorFlow, and so needs a new process.
+        monkeypatch.chdir(tmp_path)
+        processes.run(snippets_of(page), header="")
+    else:
+        run_snippets(page, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", [*tfsnap.__all__, "keras.BackupAndRestore"])

@@ -6,6 +6,7 @@ from pathlib import Path
 import stored_data
 import stored_pools
 import stored_streams
+import stored_training
 import tfsnap
 from support import ints, rows
 
@@ -32,3 +33,7 @@ def test_a_seed_keeps_its_order(hundred):
     dataset = tfsnap.load(hundred)
     assert ints(dataset.global_shuffle(42).repeat(2)[[0, 1, 2, 100]]) == [0, 92, 34, 46]
     assert ints(dataset.repeat(99).with_index().global_shuffle(-1)[[0, 1, 9899]][1]) == [25, 68, 41]
+
+
+def test_augmented_training_goes_on_with_the_same_random_numbers():
+    stored_training.check(Path(__file__).parent / "golden/v2/training")

@@ -1,139 +1,197 @@
 """`tfsnap.keras.BackupAndRestore`."""
 
+import json
+import os
+import random
+import signal
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import keras_runs
 import tfsnap
-from support import Dataset, rows
+from keras_runs import Interrupt, Stop, fit, pairs
+from support import Dataset, flip_bit, rows
 
 
-class Stop(Exception):
-    pass
+def unknown(path):
+    return pairs(path, lambda rows: rows.shuffle(30, seed=1).filter(lambda n: n % 50 > 0))
 
 
-class StopAt(keras.callbacks.Callback):
-    def __init__(self, step):
-        self.step = step
-
-    def on_train_batch_end(self, batch, logs=None):
-        if int(self.model.optimizer.iterations.numpy()) >= self.step:
-            raise Stop
-
-
-def pairs(path, reshuffle=True):
-    def pair(n):
-        x = tf.cast(n, tf.float32) / 100
-        return tf.stack([x, x * x]), tf.sin(9 * x)
-
-    return tfsnap.load(path).global_shuffle(1, reshuffle).map(pair).batch(16)
-
-
-def fit(dataset, folder, save_freq, stop=10**6, execution=1, **options):
-    layers = [
-        keras.layers.Dense(4, kernel_initializer=keras.initializers.GlorotUniform(1)),
-        keras.layers.Dropout(0.3, seed=1),
-        keras.layers.Dense(1, kernel_initializer="ones"),
-    ]
-    model = keras.Sequential(layers)
-    model.compile("adam", "mse", metrics=["mae"], steps_per_execution=execution)
-    backup = tfsnap.keras.BackupAndRestore(folder, dataset, save_freq)
-    halving = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
-    history = model.fit(
-        backup.dataset, epochs=3, callbacks=[backup, halving, StopAt(stop)], verbose=0, **options
+def stocks(path):
+    return (
+        Dataset.from_tensor_slices((np.arange(200.0).reshape(100, 2) / 200, np.ones(100)))
+        .shuffle(50)
+        .batch(16)
     )
-    last = {name: values[-1] for name, values in history.history.items()}
-    return rows(model.get_weights()), int(model.optimizer.iterations.numpy()), last
 
 
 CASES = {
     "epoch": (pairs, "epoch", {}, 21),
-    "step": (pairs, 2, {}, 21),
+    "early stop": (pairs, 2, {"epochs": 9}, 28),
     "repeating": (lambda p: pairs(p).repeat(), 2, {"steps_per_epoch": 5}, 15),
     "several steps at once": (pairs, 3, {"execution": 3}, 21),
-    "unknown length": (lambda p: pairs(p).filter(lambda *_: True), 7, {}, 21),
-    "validation": (pairs, 4, {"validation_data": (np.ones((4, 2)), np.ones(4))}, 21),
+    "uneven epochs": (pairs, 1, {"steps_per_epoch": 4, "epochs": 4}, 14),
+    "uneven executions": (
+        lambda p: pairs(p).repeat(),
+        1,
+        {"steps_per_epoch": 5, "execution": 2},
+        18,
+    ),
+    "unknown length": (unknown, 1, {}, 21),
+    "unknown length in parts": (unknown, 2, {"steps_per_epoch": 3, "epochs": 4}, 12),
+    "stock's dataset": (stocks, 2, {"validation_data": (np.ones((4, 2)), np.ones(4))}, 21),
+    "class weights": (pairs, 4, {"class_weight": {0: 1.0, 1: 3.0}}, 21),
 }
 
 
+@pytest.mark.filterwarnings("ignore:The dataset has ended")
 @pytest.mark.parametrize("case", CASES)
-def test_an_interrupted_fit_ends_as_an_uninterrupted_one(case, hundred, tmp_path):
-    make, frequency, options, steps = CASES[case]
-    expected = fit(make(hundred), tmp_path / "whole", frequency, **options)
+def test_an_interrupted_fit_ends_as_an_uninterrupted_one(case, hundred, tmp_path, caplog):
+    make, every, options, steps = CASES[case]
+    if case == "unknown length in parts" and keras.__version__.startswith("3.2."):
+        steps = 10  # It ends an epoch with each pass.
+    expected, calls = fit(make(hundred), tmp_path / "whole", every, **options)
     # Older versions count the step that finds the end of an epoch, with or without the callback.
     finds_end = case in ("several steps at once", "unknown length")
-    assert expected[1] in (steps, steps + 3 * finds_end)
-    for stop in (7, steps - 1):
+    assert expected["steps"] in (steps, steps + 3 * finds_end)
+    for stop in (random.Random(case).randint(2, steps - 3), steps - 1):
         with pytest.raises(Stop):
-            fit(make(hundred), tmp_path / "backup", frequency, stop, **options)
-    assert fit(make(hundred), tmp_path / "backup", frequency, **options) == expected
+            fit(make(hundred), tmp_path, every, Interrupt(stop), **options)
+    resumed, own_calls = fit(make(hundred), tmp_path, every, **options)
+    assert resumed == expected
+    assert own_calls <= calls // 3  # No callback has heard of the steps that were done.
     assert not list((tmp_path / "backup").iterdir())
+    assert "tfsnap" not in caplog.text
 
 
-def test_it_trains_as_fit_does_alone(hundred, tmp_path):
-    weights = []
+@pytest.mark.filterwarnings("ignore:The dataset has ended", "ignore:Your input ran out")
+@pytest.mark.parametrize(
+    "options", [{}, {"steps_per_epoch": 5}, {"class_weight": {0: 1.0, 1: 3.0}}]
+)
+def test_it_trains_as_fit_does_alone(options, hundred, tmp_path):
+    results = []
     for backed_up in (False, True):
         model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
         model.compile("sgd", "mse")
-        dataset = pairs(hundred, reshuffle=False)
+        dataset = tfsnap.load(hundred).map(lambda n: ([n / 100], n % 2)).batch(16)
         callbacks = [tfsnap.keras.BackupAndRestore(tmp_path, dataset)] * backed_up
-        model.fit(dataset, epochs=2, callbacks=callbacks, verbose=0)
-        weights.append(rows(model.get_weights()))
-    assert weights[0] == weights[1]
+        halved = dataset.map(lambda x, y: (x / 2, y))  # What `fit` is given is what it trains on.
+        history = model.fit(halved, epochs=3, callbacks=callbacks, verbose=0, **options)
+        results.append((rows(model.get_weights()), history.history))
+    assert results[0] == results[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_kills_and_sigterm_change_nothing(backend, hundred, processes, tmp_path):
+    pytest.importorskip(backend)
+
+    def start(folder, every, step=10**6, sent=0):
+        environment = os.environ | {"KERAS_BACKEND": backend}
+        return processes.start(
+            keras_runs.__file__, hundred, folder, every, step, int(sent), env=environment
+        )
+
+    whole, chance = start(tmp_path / "whole", 3), random.Random(backend)
+    killed_at, ended_at = chance.randint(8, 13), chance.choice([16, 17, 18, 23, 24])
+    processes.finish(start(tmp_path, 3, killed_at, signal.SIGKILL), -signal.SIGKILL)
+    processes.finish(start(tmp_path, 1000, ended_at, signal.SIGTERM), -signal.SIGTERM)
+    resumed, own_steps = json.loads(processes.finish(start(tmp_path, 3)))
+    assert [resumed, 28] == json.loads(processes.finish(whole))
+    assert own_steps == 28 - ended_at
+
+
+@pytest.mark.parametrize("make", [pairs, unknown])
+@pytest.mark.parametrize("step", [3, 7])
+def test_sigterm_reaches_the_programs_own_handler_after_a_backup(make, step, hundred, tmp_path):
+    def handler(*_):
+        raise Stop
+
+    before = signal.signal(signal.SIGTERM, handler)
+    try:
+        with pytest.raises(Stop):
+            fit(make(hundred), tmp_path, "epoch", Interrupt(step, signal.SIGTERM), epochs=2)
+        with pytest.raises(Stop):  # With no `fit` running, nothing holds it back.
+            signal.raise_signal(signal.SIGTERM)
+        assert fit(make(hundred), tmp_path, "epoch", epochs=2)[1] == 14 - step
+        assert signal.getsignal(signal.SIGTERM) is handler
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @pytest.mark.slow
 def test_a_kill_during_a_backup_leaves_the_one_before(hundred, processes, tmp_path):
     code = f"""
-        import os
-        sys.path.insert(0, {__file__.rpartition("/")[0]!r})
-        from test_keras import fit, pairs
-        from tensorflow.python.lib.io import file_io
-        rename = file_io.rename
-        def die_in_the_ninth(source, target, *rest):
-            if os.path.exists(sys.argv[2] + "/ckpt-9.index"):
+        import itertools, os
+        sys.path.insert(0, {os.path.dirname(__file__)!r})
+        from keras_runs import fit, pairs
+        from tfsnap._fs import files
+        write, count = files.write, itertools.count(1)
+        def die_in_the_ninth(path, data):
+            if next(count) == 9:
+                write(path, data[: len(data) // 2])
                 os.kill(os.getpid(), 9)
-            rename(source, target, *rest)
-        file_io.rename = die_in_the_ninth
+            write(path, data)
+        files.write = die_in_the_ninth
         fit(pairs(sys.argv[1]), sys.argv[2], 1)
         """
-    processes.finish(processes.script(code, hundred, tmp_path / "backup"), status=-9)
-    assert fit(pairs(hundred), tmp_path / "backup", 1) == fit(pairs(hundred), tmp_path / "whole", 1)
+    processes.finish(processes.script(code, hundred, tmp_path), status=-9)
+    assert fit(pairs(hundred), tmp_path, 1) == (fit(pairs(hundred), tmp_path / "whole", 1)[0], 13)
+    assert not list((tmp_path / "backup").iterdir())
 
 
-def test_what_cannot_be_resumed_is_refused(hundred, tmp_path):
-    with pytest.raises(ValueError, match="Repeat the dataset"):
-        fit(pairs(hundred), tmp_path, 1, steps_per_epoch=3)
-    labelled = Dataset.from_tensors((tf.ones([2, 2]), [0, 1]))
-    with pytest.raises(ValueError, match="class_weight"):
-        fit(labelled, tmp_path, 1, class_weight={0: 1.0, 1: 2.0})
+def interrupted(dataset, folder, *others, model=None, stop=3):
+    backup = tfsnap.keras.BackupAndRestore(folder, dataset, 1)
+    with pytest.raises(Stop):
+        (model or keras_runs.new_model()).fit(
+            dataset, epochs=3, callbacks=[backup, *others, Interrupt(stop)], verbose=0
+        )
 
 
-def test_a_backup_that_cannot_be_read_is_not_taken_for_none(hundred, tmp_path):
+def test_a_callback_that_keeps_state_and_has_not_joined_gets_a_warning(hundred, tmp_path, caplog):
+    class Counter(keras.callbacks.Callback):
+        seen = 0
+
+        def on_train_batch_end(self, batch, logs=None):
+            self.seen += 1
+
+    for _ in range(2):
+        interrupted(pairs(hundred), tmp_path, Counter())
+    assert "Counter had changed its seen" in caplog.text
+
+
+def test_a_backup_that_does_not_fit_or_is_damaged_is_refused(hundred, tmp_path):
+    interrupted(pairs(hundred), tmp_path)
+    other = keras.Sequential([keras.layers.Dense(1)])
+    other.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="another model"):
+        interrupted(pairs(hundred), tmp_path, model=other)
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        interrupted(pairs(hundred, lambda rows: rows.global_shuffle(2)), tmp_path)
+    flip_bit(tmp_path / "backup", 100)
+    with pytest.raises(tf.errors.DataLossError, match="delete it to train from the start"):
+        interrupted(pairs(hundred), tmp_path)
+
+
+def test_an_older_backup_that_cannot_be_read_is_not_taken_for_none(hundred, tmp_path):
     (tmp_path / "checkpoint").write_text("not a state file")
     with pytest.raises(tf.errors.FailedPreconditionError, match="delete the backup"):
-        fit(pairs(hundred), tmp_path, "epoch")
+        interrupted(pairs(hundred), tmp_path)
 
 
-@pytest.mark.parametrize("hook", ["on_train_begin", "on_train_batch_begin", "on_train_batch_end"])
+@pytest.mark.parametrize("hook", ["on_epoch_begin", "on_train_batch_begin"])
 def test_an_interrupted_fit_leaves_the_model_free_for_other_data(hook, hundred, tmp_path):
-    def stop_in(hook, epoch):
-        def stop(*_, **__):
-            if int(model.optimizer.iterations.numpy()) > 7 * epoch:
-                raise Stop
-
-        backup = tfsnap.keras.BackupAndRestore(tmp_path, pairs(hundred), 1)
-        callbacks = [backup, keras.callbacks.LambdaCallback(**{hook: stop})]
-        with pytest.raises(Stop):
-            model.fit(backup.dataset, epochs=3, callbacks=callbacks, verbose=0)
+    def stop(*_, **__):
+        raise Stop
 
     model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1, use_bias=False)])
     model.compile("sgd", "mse")
     zeros = Dataset.from_tensors((tf.zeros([4, 2]), tf.zeros(4))).repeat(3)
-    stop_in("on_train_batch_end", 1)
-    stop_in(hook, 1)  # This one has restored a backup from the second epoch.
-    model.reset_metrics()
-    assert model.train_on_batch(np.zeros((4, 2), "float32"), np.zeros(4, "float32")) == 0
-    stop_in(hook, 1)
+    interrupted(pairs(hundred), tmp_path, model=model, stop=9)
+    interrupted(
+        pairs(hundred), tmp_path, keras.callbacks.LambdaCallback(**{hook: stop}), model=model
+    )
     assert model.fit(zeros, epochs=2, verbose=0).history["loss"] == [0, 0]

@@ -49,7 +49,7 @@ class Stream {
   absl::StatusOr<bool> Describe(ViewState* state);
   absl::Status Restore(ViewState state, RestorePolicy policy);
 
-  // Whether the first stage is "batches", whose view has all the state.
+  // Whether the first stage is a ViewBatches, whose view has all the state.
   bool is_a_view() const { return batches_; }
   Stage& top() const { return *top_; }
   const std::vector<ViewStage*>& view_stages() const { return view_stages_; }

@@ -41,6 +41,8 @@ class StreamDataset : public SerializableDataset {
     get("looks_ahead", &looks_ahead_);
     get("in_order", &in_order_);
     get("repeatable", &repeatable_);
+    get("keyed", &keyed_);
+    get("gives_keys", &gives_keys_);
     const auto& all = *ctx->function_library()->GetFunctionLibraryDefinition();
     for (const tensorflow::NameAttrList& function : functions_) {
       const auto reachable = all.ReachableDefinitions(function.name());
@@ -65,15 +67,14 @@ class StreamDataset : public SerializableDataset {
     if (hosts_.empty()) return absl::OkStatus();
     const std::vector<Tensor> tensors = list_input();
     if (hosts_.size() != 3 || hosts_[0] < 0 || hosts_[1] < 1 ||
-        hosts_[1] > hosts_[2] - hosts_[0] ||
-        tensors.size() < output_dtypes().size()) {
+        hosts_[1] > hosts_[2] - hosts_[0] || tensors.size() < columns()) {
       return InvalidArgument("The stream's hosts are malformed.");
     }
     sharing_ = {hosts_[0],
                 hosts_[1],
                 hosts_[2],
                 shares_rows_,
-                {tensors.end() - output_dtypes().size(), tensors.end()}};
+                {tensors.end() - columns(), tensors.end()}};
     return absl::OkStatus();
   }
 
@@ -83,7 +84,7 @@ class StreamDataset : public SerializableDataset {
     return absl::OkStatus();
   }
   absl::Status CheckExternalState() const override {
-    return stock_->CheckExternalState();
+    return keyed_ ? absl::OkStatus() : stock_->CheckExternalState();
   }
   int64_t CardinalityInternal(
       tensorflow::data::CardinalityOptions options) const override {
@@ -156,6 +157,9 @@ class StreamDataset : public SerializableDataset {
       if (!reader_) TFSNAP_TRY(Start(ctx));
       TFSNAP_TRY(reader_->Next(ctx->cancellation_manager(), out, end));
       state_.ended = *end;
+      if (dataset()->gives_keys_ && !*end)
+        out->insert(out->begin(),
+                    Int64Vector({state_.epoch, reader_->position().examples}));
       return absl::OkStatus();
     }
 
@@ -193,6 +197,12 @@ class StreamDataset : public SerializableDataset {
       }
       TFSNAP_TRY(status);
       for (const auto& step : dataset()->steps_) step->left_to_stock = true;
+      if (dataset()->keyed_) {
+        LOG(WARNING)
+            << "tfsnap: this checkpoint holds TensorFlow's own state, so the "
+               "iterator goes on with TensorFlow's random numbers. Those are "
+               "not repeated after another restore.";
+      }
       return absl::OkStatus();
     }
 
@@ -232,7 +242,7 @@ class StreamDataset : public SerializableDataset {
       TFSNAP_ASSIGN(auto stream,
                     Stream::Create(Strings(d.input(kStages)), d.list_input(),
                                    &context_, options));
-      if (stream->top().columns() != d.output_dtypes().size() ||
+      if (stream->top().columns() != d.columns() ||
           (d.shares_rows_ && !stream->top().GivesGroups())) {
         return InvalidArgument("The stream's outputs do not fit its stages.");
       }
@@ -276,6 +286,8 @@ class StreamDataset : public SerializableDataset {
     ViewState state_;
   };
 
+  size_t columns() const { return output_dtypes().size() - gives_keys_; }
+
   absl::Status status_;  // Of the constructor.
   DatasetBase* stock_ = nullptr;
   std::vector<tensorflow::NameAttrList> functions_;
@@ -283,7 +295,7 @@ class StreamDataset : public SerializableDataset {
   std::vector<int64_t> hosts_;
   int64_t batch_size_ = 0;
   bool shares_rows_, advance_epoch_at_end_, strict_, looks_ahead_, in_order_,
-      repeatable_;
+      repeatable_, keyed_, gives_keys_;
   std::string start_;
   Sharing sharing_;
   std::shared_ptr<EpochCounter> epochs_;

@@ -32,6 +32,7 @@ class StreamReader : private ReadAhead {
   absl::Status Begin(const std::function<absl::Status(Stream&)>& move);
   // Fills in what the consumer has reached, but for the epochs.
   absl::Status Save(ViewState* state);
+  Position position() const { return place_.position; }
 
  private:
   struct Result {

@@ -1,7 +1,9 @@
 #include "kernels/read/fetch/cursor.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "kernels/format/random.h"
 #include "kernels/format/shuffle_order.h"
 
 namespace tfsnap {
@@ -186,11 +188,19 @@ absl::Status Cursor::Next(std::vector<PlannedElement>* out, int64_t* bytes) {
   ItemRanges ranges;
   const int64_t item = item_++;
   TFSNAP_TRY(view_.root->Map(epoch_, item, 1, &ranges));
+  planned.key = {epoch_, item};
+  if (view_.batch_levels > 0) {
+    const ItemRange& batch = ranges[0];
+    const int64_t size = static_cast<Batch*>(batch.leaf)->size();
+    planned.key = {static_cast<int64_t>(Hash(epoch_, batch.epoch)),
+                   Times(batch.first, size) + ShiftAt(item)};
+  }
   TFSNAP_ASSIGN(ranges,
                 Expand(std::move(ranges), ShiftAt(item), &planned.batch));
   if (ranges.empty()) return absl::OkStatus();
   if (view_.total_shares > 0 || view_.by_rows) {
-    return PlanShares(std::move(ranges), planned.batch[0], out, bytes);
+    return PlanShares(std::move(ranges), planned.batch[0], planned.key, out,
+                      bytes);
   }
   TFSNAP_TRY(PlanReads(ranges, &planned, bytes));
   planned.after = {ExamplesBefore(item_)};
@@ -202,6 +212,7 @@ absl::Status Cursor::Next(std::vector<PlannedElement>* out, int64_t* bytes) {
 // A host thus gets the same lanes in every batch. The rows of a lane lie
 // together in the files, so the host reads little that belongs to others.
 absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
+                                const ElementKey& key,
                                 std::vector<PlannedElement>* out,
                                 int64_t* bytes) {
   const int64_t total = std::max<int64_t>(view_.total_shares, 1);
@@ -211,11 +222,12 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
     const int64_t end = range.first + std::exchange(range.count, 1);
     for (; range.first < end; ++range.first) singles.push_back(range);
   }
+  std::vector<int32_t> places(rows);
+  std::iota(places.begin(), places.end(), 0);
   if (total > 1) {
-    std::stable_sort(singles.begin(), singles.end(),
-                     [](const ItemRange& a, const ItemRange& b) {
-                       return LaneRank(a.lane) < LaneRank(b.lane);
-                     });
+    std::stable_sort(places.begin(), places.end(), [&](int32_t a, int32_t b) {
+      return LaneRank(singles[a].lane) < LaneRank(singles[b].lane);
+    });
   }
   const auto start = [&](int64_t share) {
     return share * (rows / total) + std::min(share, rows % total);
@@ -230,9 +242,12 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
                                ? Position{before, share + 1}
                                : Position{ExamplesBefore(item_)};
     if (!view_.by_rows) {
-      PlannedElement planned{{size}, {}, 0, after};
-      TFSNAP_TRY(PlanReads({singles.data() + first, static_cast<size_t>(size)},
-                           &planned, bytes));
+      PlannedElement planned{{size}, {}, 0, after, {key.pass, key.first, rows}};
+      planned.key.places.assign(places.begin() + first,
+                                places.begin() + first + size);
+      planned.by_read.reserve(size);
+      for (const int32_t place : planned.key.places)
+        TFSNAP_TRY(reads_.Plan(singles[place], &planned.by_read, bytes));
       out->push_back(std::move(planned));
       continue;
     }
@@ -245,8 +260,8 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
           {},
           size << 32 | row,
           row + 1 < size ? Position{before, share, row + 1} : after};
-      TFSNAP_TRY(
-          PlanReads({&singles[size ? first + row : 0], 1}, &planned, bytes));
+      TFSNAP_TRY(PlanReads({&singles[places[size ? first + row : 0]], 1},
+                           &planned, bytes));
       out->push_back(std::move(planned));
     }
   }

@@ -13,12 +13,23 @@
 
 namespace tfsnap {
 
+// Where an element stands in its epoch, whatever the hosts, the batch size and
+// the place that reading began at. A map's random numbers are drawn by it.
+struct ElementKey {
+  int64_t pass = 0;
+  int64_t first = 0;  // The position of its batch's first row, or its own.
+  // For a share: the rows of the whole batch, and its own rows' places there.
+  int64_t rows = 0;
+  std::vector<int32_t> places;
+};
+
 // An output element that is still to be read.
 struct PlannedElement {
   Dims batch;                       // Empty for a single element.
   std::vector<RowsInRead> by_read;  // Empty for a batch of no rows.
   int64_t place = 0;  // Under "rows": its share's size << 32 | its row.
   Position after;
+  ElementKey key;
 };
 
 // Not thread-safe.
@@ -62,6 +73,7 @@ class Cursor {
   absl::StatusOr<ItemRanges> Expand(ItemRanges items, int64_t shift,
                                     Dims* dims);
   absl::Status PlanShares(ItemRanges ranges, int64_t rows,
+                          const ElementKey& key,
                           std::vector<PlannedElement>* out, int64_t* bytes);
   absl::Status PlanReads(absl::Span<const ItemRange> ranges,
                          PlannedElement* planned, int64_t* bytes);

@@ -28,12 +28,16 @@ Got ViewBatches::Next(Ref* ref) {
   }
   auto items = std::make_shared<ItemGroup>();
   items->planned = std::move(planned_.front());
-  items->count = items->planned.batch[0];
+  items->count = opens_batches_ ? items->planned.batch[0] : 1;
   items->whole = true;
   planned_.pop_front();
   after_ = items->planned.after;
   if (loader().ReadsWait() && !view_.zips)
     loader().LoadAhead(items->planned.by_read);
+  if (!opens_batches_) {
+    *ref = {items, 0, view_.item_examples};
+    return Got::kElement;
+  }
   std::vector<Ref> rows;
   rows.reserve(items->count);
   for (int64_t i = 0; i < items->count; ++i) rows.push_back({items, i});
@@ -41,6 +45,12 @@ Got ViewBatches::Next(Ref* ref) {
   return Got::kElement;
 }
 
+struct ViewElements : ViewBatches {
+  explicit ViewElements(Arguments& arguments)
+      : ViewBatches(arguments, /*opens_batches=*/false) {}
+};
+
 TFSNAP_STAGE("batches", ViewBatches);
+TFSNAP_STAGE("elements", ViewElements);
 
 }  // namespace tfsnap

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import warnings
 import weakref
 
 from tfsnap._base import tf_private
@@ -21,6 +22,17 @@ def check_can_run(what: str) -> None:
             f"`{what}` cannot run in a process that was forked after TensorFlow had run an op, "
             "because TensorFlow's threads stay in the parent. Start the process with "
             'multiprocessing.get_context("spawn"), or fork before the first op.'
+        )
+
+
+def warn_if_forked() -> None:
+    """For a pipeline with functions, which may wait for TensorFlow's threads."""
+    if _threads_are_gone:
+        warnings.warn(
+            "This process was forked after TensorFlow had run an op, so it lacks TensorFlow's "
+            "threads, and a `map` or a `filter` may hang. Start it with multiprocessing's "
+            '"spawn"; a DataLoader takes multiprocessing_context="spawn".',
+            stacklevel=3,
         )
 
 

@@ -3,8 +3,11 @@
 Elsewhere, subclasses only override its hooks.
 """
 
+import contextlib
+import random
 import types
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -50,6 +53,7 @@ to_flat = structure.to_tensor_list
 from_flat = structure.from_compatible_tensor_list
 in_save_context = save_context.in_save_context
 eager_mode = context.eager_mode
+global_seed = context.global_seed
 leaves = nest.flatten
 map_leaves = nest.map_structure
 error_class = errors_impl.exception_type_from_error_code
@@ -65,7 +69,8 @@ class OwnedIterator(iterator_ops.OwnedIterator):
 
     def _next_internal(self) -> Any:
         eager = context.context()
-        if not eager.executing_eagerly() or eager.is_async():
+        # Only stock's way waits for an op that is asynchronous or remote, and so sees the end.
+        if not eager.executing_eagerly() or eager.is_async() or eager.get_server_def():
             return super()._next_internal()
         return self.next_eagerly(self._iterator_resource)
 
@@ -129,6 +134,12 @@ def called_graph(call: tf.Operation) -> tf.Graph:
         return function_def_to_graph.function_def_to_graph(
             function.cached_definition, input_shapes=shapes
         )
+
+
+def register_function(function: Any, owner: object) -> None:
+    """Lets ops find a FunctionDef by its name, for as long as `owner` lives."""
+    context.context().add_function_def(function)
+    weakref.finalize(owner, context.remove_function, function.signature.name).atexit = False
 
 
 def to_flat_rows(spec: tf.TypeSpec, value: Any) -> list[tf.Tensor]:
@@ -222,6 +233,14 @@ def named_inputs(node: Any) -> list[tuple[str, str]]:
     return list(zip(names, node.input, strict=False))
 
 
+def input_types(node: Any) -> list[tf.DType]:
+    """Of a node whose op takes no list."""
+    return [
+        tf.as_dtype(arg.type or node.attr[arg.type_attr].type)
+        for arg in op_def_registry.get(node.op).input_arg
+    ]
+
+
 def python_callback(token: str) -> Any:
     """What a PyFunc node with that token calls, or None."""
     return script_ops._py_funcs._funcs.get(token)
@@ -231,6 +250,10 @@ def has_started_threads() -> bool:
     """Whether TensorFlow has made its thread pools, which it does for the first op."""
     eager = context.context_safe()
     return eager is not None and eager._context_handle is not None
+
+
+def iterator_behind(numpy_iterator: tf.data.NumpyIterator) -> tf.data.Iterator:
+    return numpy_iterator._iterator
 
 
 def iterator_resource(iterator: Any) -> tf.Tensor | None:
@@ -245,7 +268,7 @@ def iterator_saveable(resource: tf.Tensor, name: str, policy: Any) -> Any:
 
 
 def view_as_numpy(tensor: tf.Tensor) -> Any:
-    """An eager tensor's values without a copy, which must not be written to."""
+    """An eager tensor's values without a copy. Writing to them changes the tensor."""
     return tensor._numpy()
 
 
@@ -273,9 +296,21 @@ def replica_datasets(iterator: Any, distributed: Any) -> tuple[list[tf.data.Data
     return getattr(distributed, "_datasets", None) or distributed._cloned_datasets, distributed
 
 
-def set_first_keras_epoch(model: Any, epoch: int | None) -> None:
-    """As Keras's own BackupAndRestore does; a callback has no public way."""
-    model._initial_epoch = epoch
+def has_remote_workers() -> bool:
+    """Whether this process is the one client of a cluster."""
+    return context.context().get_server_def() is not None
+
+
+@contextlib.contextmanager
+def global_seed_as(seed: int | None) -> Iterator[None]:
+    """Unlike `tf.random.set_seed`, it leaves the running sequences of random numbers alone."""
+    eager = context.context()
+    before = eager._seed, getattr(eager, "_rng", None)
+    eager._seed, eager._rng = seed, random.Random(seed)
+    try:
+        yield
+    finally:
+        eager._seed, eager._rng = before
 
 
 def port_of(server: Any) -> int:

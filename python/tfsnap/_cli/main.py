@@ -11,6 +11,7 @@ from absl import app
 from absl.flags import argparse_flags
 
 import tfsnap
+from tfsnap import _launch
 
 _OPEN_SERVICE = (
     " The tf.data service has no authentication and listens on every interface: whoever reaches "
@@ -92,6 +93,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 def _run(arguments: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.update(_launch.NO_GPUS)
     logging.getLogger("botocore").setLevel(logging.WARNING)
     try:
         from tfsnap._cli import commands

@@ -10,10 +10,11 @@ from tfsnap._base import tf_private
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.nodes import NodeDef
+from tfsnap._graph.seed_variables import seed_variables
 
 SHAPE_OPS = ("Shape", "Size")
 _CALLS = ("If", "While", "Case", "StatefulPartitionedCall")  # As stateful as what they call.
-_READ_VARIABLES = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
+READ_VARIABLES = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 # A ragged or a sparse tensor is taken out of its variant, and put into another when returned.
 _UNPACKED_BY = {
     "RaggedTensorToVariant": "RaggedTensorFromVariant",
@@ -49,6 +50,7 @@ class ElementFunction:
         self._leaves = [
             leaf for leaf in tf_private.leaves(spec) for _ in tf_private.flat_specs(leaf)
         ]
+        self.seed_variables = seed_variables(traced)
 
     def _source(self, result: tf.Tensor) -> int | None:
         packing = _before_identities(result).op
@@ -141,15 +143,17 @@ class ElementFunction:
     @property
     def has_effects(self) -> bool:
         """Whether it matters how often it is called, or in which order."""
-        return any(
-            op_kinds.is_random(n) or op_kinds.has_state(n) or n.op.startswith("Print")
-            for n in self._nodes
-        )
+        return any(map(op_kinds.has_effect, self._nodes))
+
+    @property
+    def has_state(self) -> bool:
+        """Whether a call may leave something behind for the next one."""
+        return any(op_kinds.is_random(node) or op_kinds.has_state(node) for node in self._nodes)
 
     @property
     def is_pure(self) -> bool:
         """Whether it gives the same results whenever it is called."""
-        return not (self.has_effects or any(node.op in _READ_VARIABLES for node in self._nodes))
+        return not (self.has_effects or any(node.op in READ_VARIABLES for node in self._nodes))
 
     @property
     def is_stateless(self) -> bool:

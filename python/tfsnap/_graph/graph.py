@@ -13,6 +13,7 @@ What cannot be seen even so is listed by `unseen`.
 
 import dataclasses
 import itertools
+import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -67,8 +68,11 @@ class Scope:
         self._by_name[node.name] = node
         return node
 
-    def output(self, node: NodeDef, name: str = "output") -> str:
-        return f"{node.name}:{name}:0" if self.in_function else node.name
+    def output(self, node: NodeDef, name: str = "output", index: int = 0) -> str:
+        """A function refers to an output by its name, and the graph by its index."""
+        if self.in_function:
+            return f"{node.name}:{name}:{index if name == 'output' else 0}"
+        return f"{node.name}:{index}" if index else node.name
 
     def add_constant(self, value: Any, dtype: tf.DType = tf.int64) -> str:
         tensor = tf.make_tensor_proto(np.asarray(value, dtype.as_numpy_dtype), dtype)
@@ -140,9 +144,15 @@ class Graph:
             if node.name in other.captured:
                 self.captured[copy.name] = other.captured[node.name]
         for name in other.functions.keys() - self.functions.keys():
-            self.functions[name] = self.definition.library.function.add()
-            self.functions[name].CopyFrom(other.functions[name])
+            self._include_function(other.functions[name], name)
         return copies[other.output].name
+
+    def _include_function(self, like: FunctionDef, name: str) -> FunctionDef:
+        function = self.definition.library.function.add()
+        function.CopyFrom(like)
+        function.signature.name = name
+        self.functions[function.signature.name] = function
+        return function
 
     @classmethod
     def parse(cls, encoded: bytes) -> "Graph":
@@ -233,12 +243,10 @@ class Graph:
         captured = (t for t in self.captured.values() if t.dtype == tf.string)
         return arrays + [np.asarray(tensor.numpy(), object) for tensor in captured]
 
-    def add_function(self, like: FunctionDef) -> FunctionDef:
-        function = self.definition.library.function.add()
-        function.CopyFrom(like)
-        function.signature.name = f"tfsnap_{len(self.functions)}_{like.signature.name}"
-        self.functions[function.signature.name] = function
-        return function
+    def add_function(self, like: FunctionDef, *, unique: bool = False) -> FunctionDef:
+        """A copy under a new name, which with `unique` no other graph has either."""
+        mark = secrets.token_hex(8) if unique else len(self.functions)
+        return self._include_function(like, f"tfsnap_{mark}_{like.signature.name}")
 
     def redirect(self, node: NodeDef, to: str) -> None:
         """Gives all that uses a node another one instead."""

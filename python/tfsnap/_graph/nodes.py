@@ -37,7 +37,7 @@ def function_attrs(node: NodeDef) -> Iterator[Any]:
         yield from [value.func] if value.HasField("func") else value.list.func
 
 
-def _set_inputs(node: NodeDef, inputs: list[str]) -> None:
+def set_inputs(node: NodeDef, inputs: list[str]) -> None:
     controls = [name for name in node.input if name.startswith("^")]
     node.input[:] = inputs + controls
 
@@ -46,9 +46,13 @@ def data_inputs(node: NodeDef) -> list[str]:
     return [name for name in node.input if not name.startswith("^")]
 
 
+def add_input(node: NodeDef, name: str) -> None:
+    set_inputs(node, [*data_inputs(node), name])
+
+
 def become(node: NodeDef, op: str, drop_inputs: int, attrs: tuple[str, ...]) -> None:
     inputs = data_inputs(node)
-    _set_inputs(node, inputs[: len(inputs) - drop_inputs])
+    set_inputs(node, inputs[: len(inputs) - drop_inputs])
     node.op = op
     for name in set(node.attr) - {"f", "Targuments", "output_types", "output_shapes", *attrs}:
         del node.attr[name]

@@ -175,6 +175,11 @@ def is_random(node: NodeDef) -> bool:
     return "seed2" in node.attr and not any(w in node.op for w in ("Queue", "Cudnn", "Dataset"))
 
 
+def has_effect(node: NodeDef) -> bool:
+    """Whether it matters how often a node in a function runs, or in which order."""
+    return is_random(node) or has_state(node) or node.op.startswith("Print")
+
+
 def has_state(node: NodeDef) -> bool:
     """Whether a node in a function may carry anything from one element to the next."""
     if "Dataset" in node.op and node.op not in _PURE_DATASETS:

@@ -62,6 +62,13 @@ def _draws_in_order(graph: Graph, node: NodeDef) -> bool:
     )
 
 
+def _before_selection(graph: Graph, nodes: list[NodeDef]) -> set[str]:
+    """The names of the nodes whose values a later step selects or expands by."""
+    selecting = [n for n in nodes if n.op.removeprefix("Experimental") in op_kinds.SELECT_BY_VALUE]
+    selecting += [graph.node(n.input[0]) for n in nodes if n.op in op_kinds.EXPAND_BY_VALUE]
+    return {n.name for n in graph.upstream_of(selecting)}
+
+
 def _replace_cache(graph: Graph, node: NodeDef, holder: tf.data.Dataset) -> None:
     other = Graph.of(tf_private.variant_of(holder))
     (cache,) = (n for n in other.upstream() if n.op == node.op)
@@ -91,9 +98,7 @@ def seed_for_epoch(
     # A node's number goes into its seed, so released orders depend on this numbering.
     nodes = list({n.name: n for n in graph.upstream(nested=False) + graph.upstream()}.values())
     cached = {n.name for n in graph.upstream_of(n for n in nodes if n.op in op_kinds.CACHES)}
-    selecting = [n for n in nodes if n.op.removeprefix("Experimental") in op_kinds.SELECT_BY_VALUE]
-    selecting += [graph.node(n.input[0]) for n in nodes if n.op in op_kinds.EXPAND_BY_VALUE]
-    selected = {n.name for n in graph.upstream_of(selecting)}
+    selected = _before_selection(graph, nodes)
     # The user's own pass may have filled a cache, in an order that no other process has.
     ordering = {
         n.name
@@ -135,10 +140,24 @@ def seed_for_epoch(
     keep_order(graph)
 
 
-def may_drop_randomly(graph: Graph) -> bool:
-    """Whether `ignore_errors` follows random numbers, which could decide what fails.
+def draws_values(graph: Graph) -> bool:
+    """Whether it has random numbers that `seed_for_epoch` leaves alone, as they change only values.
 
-    They are not seeded for it, since that would put a common augmentation on one thread.
+    Seeding those would put a common augmentation on one thread.
     """
-    ignoring = (node for node in graph.upstream() if "IgnoreErrors" in node.op)
-    return draws_randomly(graph, graph.upstream_of(ignoring))
+    nodes = graph.upstream()
+    selected = _before_selection(graph, nodes)
+    return any(
+        draws_randomly(graph, [n]) and not _picks_rows_randomly(graph, n, n.name in selected)
+        for n in nodes
+    )
+
+
+def may_vary(graph: Graph) -> bool:
+    """Whether a second pass may give other rows, or another order, than the first."""
+    nodes = graph.upstream()
+    return draws_randomly(graph, nodes) or any(
+        node.op in op_kinds.SEEDED
+        or (node.op == "TfsnapReadDataset" and reader_node.epoch_key(graph.top, node))
+        for node in nodes
+    )

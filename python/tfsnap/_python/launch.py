@@ -37,7 +37,8 @@ _PROGRAM = (
     "from tfsnap._python.helper import main; del sys.path[0]; main()"
 )
 # With one hash seed, sets have the same order in every helper.
-_COMMAND = ["env", "PYTHONHASHSEED=0", f"{_launch.HELPER}=1", sys.executable, "-u", "-c", _PROGRAM]
+_SETTINGS = {"PYTHONHASHSEED": "0", _launch.HELPER: "1", **_launch.NO_GPUS}
+_COMMAND = ["env", *map("=".join, _SETTINGS.items()), sys.executable, "-u", "-c", _PROGRAM]
 
 
 def allow_python(*, from_anybody: bool) -> None:

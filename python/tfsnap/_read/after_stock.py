@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from tfsnap._base import tf_private
-from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._read.explain import as_table
+from tfsnap._read.numpy_iterator import WritableIterator
+from tfsnap._read.pickling import PicklableDataset, recorded
 from tfsnap._read.stream import Note
 
 # The methods that give a dataset. `apply` is left out, since its function calls the others.
@@ -18,12 +19,12 @@ STOCK_STEPS = (
     "repeat scan shard shuffle skip snapshot sparse_batch take take_while unbatch unique window "
     "with_options"
 ).split()
-_OWN_STEPS = (
+OWN_STEPS = (
     "batch_by_tokens global_shuffle host_shard pack pack_examples select split with_index".split()
 )
 
 
-class _NumpyIterator(tf.data.NumpyIterator):
+class _NumpyIterator(WritableIterator):
     def __init__(self, dataset: "AfterStock"):
         super().__init__(dataset)
         self._refuse = dataset.refuse
@@ -34,9 +35,11 @@ class _NumpyIterator(tf.data.NumpyIterator):
     def set_state(self, state: Any, strict: bool = True) -> NoReturn:
         self._refuse("set_state")
 
+    state_dict, load_state_dict = get_state, set_state
+
 
 @tf_private.unconverted
-class AfterStock(VariantDataset):
+class AfterStock(PicklableDataset):
     """Stock's dataset, but that tfsnap's methods say which step is in their way."""
 
     def __init__(self, dataset: tf.data.Dataset, earlier: Callable[[], list[Note]], *steps: Note):
@@ -84,12 +87,12 @@ def _staying_stocks(method: str) -> Callable[..., AfterStock]:
 
 
 for _method in STOCK_STEPS:
-    setattr(AfterStock, _method, _staying_stocks(_method))
+    setattr(AfterStock, _method, recorded(_staying_stocks(_method)))
 
 
 def _refusing(method: str) -> Callable[..., NoReturn]:
     return lambda self, *_, **__: self.refuse(method)
 
 
-for _method in _OWN_STEPS:
+for _method in OWN_STEPS:
     setattr(AfterStock, _method, _refusing(_method))

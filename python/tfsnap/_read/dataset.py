@@ -9,15 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import arguments, tf_private
+from tfsnap._base import arguments, forks, tf_private
 from tfsnap._base.variant_dataset import VariantDataset, unoptimized
 from tfsnap._read import about, explain, subsets, view_steps
 from tfsnap._read import zip as zipping
-from tfsnap._read.after_stock import STOCK_STEPS, AfterStock
+from tfsnap._read.after_stock import OWN_STEPS, STOCK_STEPS, AfterStock
 from tfsnap._read.indexing import Indexer
+from tfsnap._read.numpy_iterator import NumpyIterator
+from tfsnap._read.pickling import PicklableDataset, recorded, recorded_function
 from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.split_warning import note_half
-from tfsnap._read.state import NumpyIterator
 from tfsnap._read.steps.batch import Batch, PaddedBatch, RaggedBatch
 from tfsnap._read.steps.buckets import Buckets
 from tfsnap._read.steps.cache import Cache
@@ -44,7 +45,7 @@ def _bound(method: str, *args: Any, **keywords: Any) -> dict[str, Any]:
 
 
 @tf_private.unconverted
-class Dataset(VariantDataset):
+class Dataset(PicklableDataset):
     """A `tf.data.Dataset` over snapshots, as `tfsnap.load` returns it.
 
     Its methods take stock's arguments and give stock's elements. Most run inside tfsnap's reader,
@@ -208,16 +209,23 @@ class Dataset(VariantDataset):
         return self._then(lambda before: Setting(before, "with_options", options, name))
 
     def __iter__(self) -> tf.data.Iterator:
+        if self._pipeline.has_functions:
+            forks.warn_if_forked()
         if self._pipeline.fully_fused and tf.executing_eagerly():
             # There is nothing to tune, and stock's tuner can take seconds to stop.
             return iter(unoptimized(self._like))
         return super().__iter__()
 
     def as_numpy_iterator(self) -> NumpyIterator:
-        """Stock's iterator of arrays, which also has `get_state` and `set_state`."""
+        """An iterator of writable arrays, with the methods for a `ResumableIterator`'s state."""
         if not tf.executing_eagerly():
             raise RuntimeError("`as_numpy_iterator` works only eagerly.")
-        return NumpyIterator(self._pipeline, self)
+        pipeline = self._pipeline
+        if pipeline.has_functions:
+            forks.warn_if_forked()
+        if pipeline.is_keyed and pipeline.as_view and not pipeline.as_view.view.epoch_key:
+            pipeline = self._with_own_epochs[0]  # Its keys need an epoch, if nothing else does.
+        return NumpyIterator(pipeline, self)
 
     @property
     def metadata(self) -> Any:
@@ -287,6 +295,7 @@ class Dataset(VariantDataset):
         return Dataset(subsets.select(self._pipeline, indices), None, self)
 
     @staticmethod
+    @recorded_function
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Any:
         """Joins snapshots row by row. It takes stock's arguments, and plain datasets too.
 
@@ -416,6 +425,8 @@ def _stocks_own(method: str) -> Callable[..., AfterStock]:
 
 for _method in set(STOCK_STEPS) - vars(Dataset).keys():
     setattr(Dataset, _method, _stocks_own(_method))
+for _method in STOCK_STEPS + OWN_STEPS:
+    setattr(Dataset, _method, recorded(vars(Dataset)[_method]))
 
 
 def pipeline_of(dataset: Any) -> ReadPipeline | None:

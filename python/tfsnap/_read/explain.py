@@ -32,7 +32,7 @@ def notes_of(pipeline: ReadPipeline) -> list[Note]:
 def how_it_resumes(pipeline: ReadPipeline) -> str:
     if pipeline.as_view:
         return "It resumes by a seek, on any number of hosts. Its state is a few integers."
-    if step := pipeline.plan().random_choice:
+    if step := pipeline.random_choice:
         return (
             f"It resumes by a seek, but with other random numbers in {step}. Those choose rows, "
             "so it has no host_shard, and `distribute` resumes it by a replay."

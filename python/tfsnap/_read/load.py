@@ -23,6 +23,7 @@ from tfsnap._format.snapshot import (
 from tfsnap._fs import files, schemes
 from tfsnap._read.columns import select
 from tfsnap._read.dataset import Dataset
+from tfsnap._read.pickling import record
 from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.view import Location, SnapshotList, View, new_key
 
@@ -187,7 +188,8 @@ def load(
     view = View((snapshot_list,), spec, timeout)
     if reader_func is not None:
         return reader_func(_chunk_datasets(view, snapshot_list))
-    return Dataset(ReadPipeline.of(view, "load"))
+    dataset = Dataset(ReadPipeline.of(view, "load"))
+    return record(dataset, load, roots, element_spec, wait=wait, timeout=timeout, columns=columns)
 
 
 Dataset.load = staticmethod(load)

@@ -5,14 +5,16 @@ state is then the view's few integers, and a restore is one seek.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfsnap._base import specs, tf_private
+from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import apply_op
 from tfsnap._native.library import ops
+from tfsnap._read.steps.keyed_map import Keying, draws_by_keys
 from tfsnap._read.steps.map import Map, exact_before
 from tfsnap._read.steps.step import Later, Step
 from tfsnap._read.steps.user_function import call_with
@@ -33,10 +35,15 @@ class MappedView:
     view: View
     on_rows: tuple[Step, ...] = ()  # The steps from before the view was batched.
     on_batches: tuple[Step, ...] = ()
+    on_shares: tuple[Step, ...] = ()  # Those after `host_shard`.
 
     @property
     def maps(self) -> list[Map]:
-        return [step for step in self.on_rows + self.on_batches if isinstance(step, Map)]
+        return [step for step in self._steps if isinstance(step, Map)]
+
+    @property
+    def _steps(self) -> tuple[Step, ...]:
+        return self.on_rows + self.on_batches + self.on_shares
 
     @property
     def maps_before_batch(self) -> bool:
@@ -66,34 +73,59 @@ class MappedView:
         advance_epoch_at_end: bool = False,
     ) -> tf.data.Dataset:
         settings: dict[str, Any] = {"start": start, "advance_epoch_at_end": advance_epoch_at_end}
-        if self.maps_before_batch:
-            dataset, steps = self._map_rows(shares, settings), self.on_batches
+        is_keyed = draws_by_keys(self._steps)
+        if not self.maps_before_batch:
+            dataset, rest = self.view.read(shares=shares, **settings), self._steps
         else:
-            dataset, steps = (
-                self.view.read(shares=shares, **settings),
-                self.on_rows + self.on_batches,
-            )
-        for step in steps:
-            dataset = step.again(dataset).stock
-        return dataset
+            dataset = self._map_rows_in_stock(shares, settings)
+            rest = self.on_batches + self.on_shares
+            if not is_keyed and all(step.streams for step in self.on_rows):
+                builder = self._stream_of_rows(shares, self.on_rows, dataset.element_spec)
+                dataset = builder.build(dataset, dataset.element_spec, **settings)
+        collated, again = dataset, []
+        for step in rest:
+            again.append(step.again(dataset))
+            dataset = again[-1].stock
+        if not is_keyed:
+            return dataset
+        builder = self._keyed_stream(shares, collated.element_spec, again)
+        return builder.build(dataset, dataset.element_spec, **settings)
 
-    def _map_rows(self, shares: Shares | None, settings: dict[str, Any]) -> tf.data.Dataset:
-        stock = self._map_rows_in_stock(shares, settings)
-        if not all(step.streams for step in self.on_rows):
-            return stock
+    def _builder(self, shares: Shares | None, stage: str) -> StreamBuilder:
         builder = StreamBuilder(self.view.epoch_key, shares, view_has_the_order=True)
-        builder.asked_to_look_ahead = any(step.name == "prefetch" for step in self.on_batches)
-        builder.stage(
-            "batches", builder.tensor(tf_private.variant_of(self.view.read(shares=shares)))
-        )
-        builder.add(self.on_rows, Later(fixed_groups=True, exact=exact_before(self.on_batches)))
-        spec = stock.element_spec
+        builder.asked_to_look_ahead = any(step.name == "prefetch" for step in self._steps)
+        builder.stage(stage, builder.tensor(tf_private.variant_of(self.view.read(shares=shares))))
+        return builder
+
+    def _stream_of_rows(
+        self, shares: Shares | None, steps: Sequence[Step], spec: Spec
+    ) -> StreamBuilder:
+        """Runs steps on the rows of each batch, and stacks the results, which gives `spec`."""
+        builder = self._builder(shares, "batches")
+        exact = exact_before(self.on_batches + self.on_shares)
+        builder.add(steps, Later(fixed_groups=True, exact=exact))
         with tf.device("CPU:0"):
             empty = [*map(builder.tensor, specs.flat_empty_batch(spec))] if shares else []
         builder.stage("collate", *["stack"] * len(tf_private.flat_specs(spec)), empty)
         size, drop_remainder = self.view.batches[0]
-        builder.batch_size = -size if drop_remainder else size
-        return builder.build(stock, spec, **settings)
+        builder.begin_batches(-size if drop_remainder else size)
+        return builder
+
+    def _keyed_stream(self, shares: Shares | None, spec: Spec, rest: list[Step]) -> StreamBuilder:
+        """Only a stream knows the keys, so it runs all the steps. `rest` begins with `spec`."""
+        keying = Keying()
+        if len(self.view.batches) == 1:
+            on_rows = [*map(keying, self.on_rows)] if self.maps_before_batch else []
+            builder = self._stream_of_rows(shares, on_rows, spec)
+        else:
+            builder = self._builder(shares, "elements")
+        first_own, is_divided = len(rest) - len(self.on_shares), shares and shares.total > 1
+        static_rows = self.view.share_size(shares) is not None if is_divided else None
+        keyed = [keying(step, share_rows=static_rows) for step in rest[:first_own]]
+        keyed += [keying(step, host=shares.first if shares else 0) for step in rest[first_own:]]
+        builder.add(keyed, Later())
+        builder.is_keyed = True
+        return builder
 
     def _map_rows_in_stock(
         self, shares: Shares | None, settings: dict[str, Any]

@@ -8,6 +8,7 @@ from tfsnap._base import arguments, specs, tf_private
 from tfsnap._read.after_stock import AfterStock
 from tfsnap._read.dataset import Dataset, pipeline_of
 from tfsnap._read.mapped_view import MappedView
+from tfsnap._read.pickling import recorded_function
 from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.quotas import quotas_of
 from tfsnap._read.steps.mix import Mix, Schedule, mix_words
@@ -41,6 +42,7 @@ def _schedule(weights: _Weights | Mapping[int, _Weights], count: int) -> Schedul
     return sorted(zip(keys, (_quotas(each, count) for each in given.values()), strict=True))
 
 
+@recorded_function
 @tf_private.unconverted
 def mix(
     datasets: Iterable[Dataset], weights: _Weights | Mapping[int, _Weights], seed: Any = None

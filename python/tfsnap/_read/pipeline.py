@@ -6,7 +6,7 @@ which share they take and how they count epochs. All of them build their dataset
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,7 +18,8 @@ from tfsnap._read import sharing
 from tfsnap._read.mapped_view import MappedView
 from tfsnap._read.steps.batch import Batch
 from tfsnap._read.steps.cache import Cache
-from tfsnap._read.steps.map import Map, add_flat_rows, exact_before
+from tfsnap._read.steps.keyed_map import Keying, draws_by_keys
+from tfsnap._read.steps.map import add_flat_rows, exact_before
 from tfsnap._read.steps.read import Read
 from tfsnap._read.steps.repeat import Repeat
 from tfsnap._read.steps.settings import Setting
@@ -97,21 +98,32 @@ class ReadPipeline:
                 return True
         return False
 
-    @functools.cached_property
-    def _random_maps(self) -> list[str]:
-        steps = self.steps + self.on_shares
-        return [step.name for step in steps if isinstance(step, Map) and step.function.is_random]
+    @property
+    def has_functions(self) -> bool:
+        return any(step.functions() for step in self.steps + self.on_shares)
 
-    def warn_of_unsaved_randomness(self) -> None:
+    @functools.cached_property
+    def is_keyed(self) -> bool:
+        """Whether it has a random map that, but under plain iteration, draws by keys."""
+        return draws_by_keys(self.steps + self.on_shares)
+
+    @functools.cached_property
+    def _with_unsaved_state(self) -> list[str]:
+        steps: Iterable[Step] = self.steps + self.on_shares
+        steps = map(Keying(), steps) if self.is_keyed else steps
+        return [each.name for step in steps for each in step.functions() if each.has_state]
+
+    def warn_of_unsaved_state(self) -> None:
         """Once. TensorFlow refuses to save such state, except in the checkpoints used here."""
-        if self._random_maps:
+        if self._with_unsaved_state:
             logging.warning(
-                "tfsnap: the random numbers in %s are not in the iterator's state, so after a "
-                "restore the same rows get other values. For the same ones, use stateless random "
-                "ops, seeded by `with_index` or `enumerate`.",
-                " and ".join(self._random_maps),
+                "tfsnap: the function %s runs Python, changes a variable, or draws random numbers "
+                "in a way that tfsnap cannot repeat, as in a filter. What it keeps from call to "
+                "call is not in the iterator's state, so a restored run may differ. Draw random "
+                "numbers with tf.random in a `map`, and pass them on to the function.",
+                " and ".join(self._with_unsaved_state),
             )
-            self._random_maps.clear()
+            self._with_unsaved_state.clear()
 
     def then(self, step: Step, levels: int = 0) -> "ReadPipeline":
         """With one more step, which adds `levels` to those of the batches."""
@@ -139,16 +151,15 @@ class ReadPipeline:
             raise ValueError(
                 "Batch the dataset once, by the global batch size, before sharing it out."
             )
-        if not self.as_view and (step := self.plan().random_choice):
+        if not self.as_view and (step := self.random_choice):
             raise ValueError(
                 f"The random numbers in {step} decide which rows come, so the hosts would not "
-                "agree on the batches. Use a stateless random op, seeded by `enumerate` or "
-                "`with_index`."
+                "agree on the batches. Draw them with tf.random in a `map` before that step."
             )
         steps = self.steps if self.as_view else for_hosts(self.steps)
         pipeline = dataclasses.replace(self, steps=steps, shares=shares, epoch_key=new_key())
         if not self.as_view:
-            sharing.warn_of_repeated_work(pipeline.plan())
+            sharing.warn_of_repeated_work(pipeline.plan(keying=Keying()))
         return pipeline
 
     @functools.cached_property
@@ -172,11 +183,19 @@ class ReadPipeline:
             first = Read(view, (*first.names, rest.pop(0).name))
         return first, *settings, *rest
 
-    def plan(self, epoch: int | None = None) -> StreamBuilder:
+    def plan(self, epoch: int | None = None, keying: Keying | None = None) -> StreamBuilder:
+        """Without `keying`, random maps draw as stock's do."""
         builder = StreamBuilder(self._key_of_iterations, self.shares, epoch)
         builder.asked_to_look_ahead = any(step.name == "prefetch" for step in self.on_shares)
-        builder.add(self._stream_steps, Later(exact=exact_before(self.on_shares)))
+        builder.is_keyed = bool(keying) and self.is_keyed
+        steps = [*map(keying, self._stream_steps)] if keying else self._stream_steps
+        builder.add(steps, Later(exact=exact_before(self.on_shares)))
         return builder
+
+    @property
+    def random_choice(self) -> str:
+        """A step that chooses elements by random numbers that cannot be repeated, if any."""
+        return self.plan(keying=Keying()).random_choice
 
     @property
     def is_plainly_stocks(self) -> bool:
@@ -209,12 +228,10 @@ class ReadPipeline:
         """
         advance_epoch_at_end = advance_epoch_at_end or self.shares is not None
         if self.as_view:
-            mapped = functools.reduce(MappedView.with_map, self.on_shares, self.as_view)
+            mapped = dataclasses.replace(self.as_view, on_shares=self.on_shares)
             dataset = mapped.build(self.shares, start, advance_epoch_at_end=advance_epoch_at_end)
         else:
             dataset = self._stream(start, **of_stream)
-            for step in self.on_shares:
-                dataset = step.again(dataset).stock
         if advance_epoch_at_end and ends_epoch:
             dataset = apply_op(
                 ops.tfsnap_epoch_end_dataset, dataset, dataset.element_spec, self.epoch_key
@@ -225,13 +242,28 @@ class ReadPipeline:
         self, start: StartState | None, epoch: int | None = None, history: str = ""
     ) -> tf.data.Dataset:
         """`distribute` builds one for each `epoch`, and finds its bookmarks under `history`."""
-        builder, stock, spec = self.plan(epoch), self.stock, self.stock.element_spec
+        keying = Keying()
+        builder, stock, spec = self.plan(epoch, keying), self.stock, self.stock.element_spec
         if self.shares:
             spec = sharing.share_spec(spec, self.shares)
             if not builder.can_share_rows and self.shares.total > 1:
                 add_flat_rows(stock, builder)
             if epoch is None:  # Nothing looks into the datasets that `distribute` makes.
                 stock = sharing.share_in_stock(stock, self.shares)
-        return builder.build(
-            stock, spec, start=start, advance_epoch_at_end=bool(self.shares), history=history
+        gives_keys = draws_by_keys(self.on_shares)
+        dataset = builder.build(
+            stock,
+            spec,
+            start=start,
+            advance_epoch_at_end=bool(self.shares),
+            history=history,
+            gives_keys=gives_keys,
         )
+        if self.shares and gives_keys:
+            return keying.on_shares(dataset, self.on_shares, self.shares.first)
+        return functools.reduce(lambda so_far, s: s.again(so_far).stock, self.on_shares, dataset)
+
+    @functools.cached_property
+    def keyed_stream(self) -> tf.data.Dataset:
+        """From the beginning. It holds the epoch counter and the caches from epoch to epoch."""
+        return self.build()

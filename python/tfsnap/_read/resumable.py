@@ -22,6 +22,7 @@ from tfsnap._read.state import (
     as_start_state,
     build_checkpointable,
     first_dataset,
+    is_a_streams,
     parse_state,
     restart_iterator,
     state_of,
@@ -46,7 +47,7 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
     Args:
         dataset: Any dataset; for a SavedModel, one that can be serialised.
         external_state_policy: What saving does if the pipeline has state that cannot be saved,
-            such as a random op: FAIL, WARN or IGNORE. Where the state is only a position, FAIL
+            such as a `py_function`: FAIL, WARN or IGNORE. Where the state is only a position, FAIL
             warns too.
     """
 
@@ -116,7 +117,7 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
 
     def _warn_of_unsaved_state(self) -> None:
         if self._pipeline and self.external_state_policy != Policy.IGNORE:
-            self._pipeline.warn_of_unsaved_randomness()
+            self._pipeline.warn_of_unsaved_state()
 
     def get_state(self) -> State:
         """A small dict that survives JSON. "examples" is the position, counted over all hosts.
@@ -144,6 +145,8 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
         )
         restart_iterator(self.resource_handle, dataset)
         self._restarted, self._ended = dataset, False
+
+    state_dict, load_state_dict = get_state, set_state  # As PyTorch's tools call them.
 
     def _create_resource(self) -> tf.Tensor:
         attrs = specs.output_attrs(self.element_spec)
@@ -184,15 +187,18 @@ class ResumableIterator(tf.saved_model.experimental.TrackableResource, tf_privat
             return {"state": serialize_iterator(self)}
 
     def _restore_from_tensors(self, tensors: dict[str, tf.Tensor]) -> Any:
-        self._ended = False
-        try:
-            with tf.control_dependencies(self._make_once()):
-                return restore_iterator(self, tensors["state"])
-        except tf.errors.OpError as error:
-            # Stock's keys follow its optimisations, which differ between its versions.
-            other_keys = (
-                "has no state for" in error.message or error.error_code == tf.errors.NOT_FOUND
-            )
-            if self._pipeline is None or not other_keys:
-                raise
-        return self.set_state(parse_state(unwrap_state(tensors["state"])) | {"ended": 0})
+        self._ended, pipeline, state = False, self._pipeline, tensors["state"]
+        is_keyed_view = pipeline and pipeline.as_view and pipeline.is_keyed
+        # Stock's steps would go on from their own state, but with stock's random numbers.
+        if not (is_keyed_view and tf.executing_eagerly() and not is_a_streams(unwrap_state(state))):
+            try:
+                with tf.control_dependencies(self._make_once()):
+                    return restore_iterator(self, state)
+            except tf.errors.OpError as error:
+                # Stock's keys follow its optimisations, which differ between its versions.
+                other_keys = (
+                    "has no state for" in error.message or error.error_code == tf.errors.NOT_FOUND
+                )
+                if pipeline is None or not other_keys:
+                    raise
+        return self.set_state(parse_state(unwrap_state(state)) | {"ended": 0})

@@ -44,19 +44,23 @@ def first_dataset(
     """The same, from the beginning. A stream is that already, and TensorFlow has prepared it."""
     if pipeline.as_view or pipeline.shares:
         return build_checkpointable(pipeline, advance_epoch_at_end=advance_epoch_at_end)
-    return owner
+    return pipeline.keyed_stream if pipeline.is_keyed else owner
 
 
 def state_of(iterator: Any, pipeline: ReadPipeline, *, ended: bool = False) -> State:
     """The position of an iterator over what `build_checkpointable` has made of a pipeline."""
     serialized = stock_state(iterator, "IGNORE")
-    if not pipeline.as_view and not any(_saved_strings(serialized, (b"::TfsnapStream@@state",))):
+    if not pipeline.as_view and not is_a_streams(serialized):
         raise ValueError(
             "This iterator goes on from a checkpoint that holds rows in stock's buffers, so it has "
             "no state as plain data. Save it with tf.train.Checkpoint or serialize_iterator."
         )
     # A prefetch hides from the reader whether the consumer has come to the end.
     return parse_state(serialized) | ({"ended": 1} if ended else {})
+
+
+def is_a_streams(serialized: tf.Tensor) -> bool:
+    return any(_saved_strings(serialized, (b"::TfsnapStream@@state",)))
 
 
 def parse_state(serialized: tf.Tensor) -> State:
@@ -104,37 +108,6 @@ def restart_iterator(resource: tf.Tensor, dataset: tf.data.Dataset) -> None:
     """Points an iterator's resource at a dataset, also for functions that have captured it."""
     with tf.device("CPU:0"):
         tf.raw_ops.MakeIterator(dataset=tf_private.variant_of(dataset), iterator=resource)
-
-
-class NumpyIterator(tf.data.NumpyIterator):
-    """Stock's iterator of read-only arrays, which are not copied, with a plain-data position."""
-
-    def __init__(self, pipeline: ReadPipeline, owner: tf.data.Dataset):
-        self._pipeline = pipeline
-        self._datasets = owner, first_dataset(pipeline, owner, advance_epoch_at_end=False)
-        self._ended = False
-        super().__init__(self._datasets[1])
-
-    def __next__(self) -> Any:
-        self._ended = False
-        try:
-            return super().__next__()
-        except StopIteration:
-            self._ended = True
-            raise
-
-    def get_state(self) -> State:
-        """As `ResumableIterator.get_state`."""
-        self._pipeline.warn_of_unsaved_randomness()
-        return state_of(self, self._pipeline, ended=self._ended)
-
-    def set_state(self, state: State, strict: bool = True) -> None:
-        """As `ResumableIterator.set_state`."""
-        dataset = build_checkpointable(
-            self._pipeline, advance_epoch_at_end=False, start=as_start_state(state, strict)
-        )
-        restart_iterator(tf_private.iterator_resource(self), dataset)
-        self._datasets, self._ended = (self._datasets[0], dataset), False
 
 
 def _saved_strings(iterator_state: tf.Tensor, ending: tuple[bytes, ...]) -> Iterator[bytes]:

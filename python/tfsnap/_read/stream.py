@@ -14,6 +14,8 @@ from tfsnap._native.library import ops
 from tfsnap._read.steps.step import Later, Step
 from tfsnap._read.view import Shares, StartState, View, new_key
 
+KEY_SPEC = tf.TensorSpec([None], tf.int64)  # Of the key by which a map draws random numbers.
+
 
 class SharedKey:
     """The key of a step's state in the kernels, which lives at least as long as this."""
@@ -38,6 +40,13 @@ def _as_words(value: Any) -> str:
     return str(int(value) if isinstance(value, int) else value)
 
 
+def _with_random_keys(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    def with_key(*element: Any) -> Any:
+        return tf.random.uniform([2], 0, 2**62, tf.int64), element
+
+    return dataset.map(tf_private.unconverted(with_key))
+
+
 @dataclasses.dataclass
 class StreamBuilder:
     """Each step first tells it what concerns the whole pipeline, and then adds its stages."""
@@ -46,6 +55,7 @@ class StreamBuilder:
     shares: Shares | None = None
     epoch: int | None = None  # The one epoch that it is for, under `distribute`.
     view_has_the_order: bool = False  # Whether it only maps the rows of a view's batches.
+    is_keyed: bool = False  # Whether it has a KeyedMap.
 
     # Of the whole pipeline.
     asked_to_look_ahead: bool = False
@@ -59,6 +69,7 @@ class StreamBuilder:
     all_computed: bool = False  # Whether an element has its values by the time it is chosen.
     counts_passes: bool = False  # Whether other iterators see how many passes have begun.
     has_impure: bool = False
+    has_state: bool = False  # In a function.
     in_order: bool = False
     repeatable: bool = True  # Whether the same elements are chosen each time.
     random_choice: str = ""  # A step whose random numbers choose elements.
@@ -151,11 +162,15 @@ class StreamBuilder:
         start: StartState | None = None,
         advance_epoch_at_end: bool = False,
         history: str = "",
+        gives_keys: bool = False,
     ) -> tf.data.Dataset:
         """The stream's dataset. `stock` is the same pipeline in stock's ops."""
         divides = self.shares is not None and not self.view_has_the_order
         text, strict = start or StartState()
         with tf.device("CPU:0"):
+            empty = specs.flat_empty_batch(spec) if divides else []
+            if gives_keys:
+                stock, spec = _with_random_keys(stock), (KEY_SPEC, spec)
             variant = ops.tfsnap_stream_dataset(
                 tf_private.variant_of(stock),
                 self.stages,
@@ -163,7 +178,7 @@ class StreamBuilder:
                 self.epoch_key,
                 history,
                 text,
-                self._tensors + (specs.flat_empty_batch(spec) if divides else []),
+                self._tensors + empty,
                 functions=self._functions,
                 hosts=list(self.shares or ()) if divides else [],
                 shares_rows=divides and self.can_share_rows,
@@ -174,6 +189,8 @@ class StreamBuilder:
                 looks_ahead=self.asked_to_look_ahead or not self.has_impure,
                 in_order=self.in_order,
                 repeatable=self.repeatable,
+                keyed=self.is_keyed and not self.has_state,
+                gives_keys=gives_keys,
                 **specs.output_attrs(spec),
             )
         return VariantDataset(variant, spec, [stock])

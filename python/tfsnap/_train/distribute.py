@@ -14,7 +14,7 @@ from tfsnap._read.dataset import pipeline_of
 from tfsnap._read.view import Shares
 from tfsnap._train.replaying_input import ReplayingInput
 from tfsnap._train.seeking_input import StreamInput, ViewInput
-from tfsnap._train.strategy_input import UNKNOWN, StrategyInput, epoch_of
+from tfsnap._train.strategy_input import UNKNOWN, StrategyInput, epoch_of, with_bookmark
 
 _STATE_VERSION = 2  # A state with no bookmark is written as version 1.
 
@@ -77,7 +77,7 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
     def __init__(self, strategy_input: StrategyInput | None, parts: _IteratorParts):
         self._input, self._own = strategy_input, parts
         self._restarted: object = None
-        self._history = strategy_input and strategy_input.history
+        self._history = strategy_input.history if strategy_input else None
 
     def _parts(self) -> _IteratorParts:
         return self._own
@@ -142,10 +142,8 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
         with tf.init_scope():
             description = self._checkpointed_input().describe()
         with tf.device("CPU:0"):
-            position, text = self._position(), tf.constant(description)
-            if self._history:
-                bookmark = ops.tfsnap_bookmark(self._history.text, position[1])
-                text = tf.strings.join([text, bookmark], "\n")
+            position = self._position()
+            text = with_bookmark(description, self._history, position[1])
             version = tf.constant(2 if self._history else 1, tf.int64)
             return {"version": version, "description": text, "position": position}
 
@@ -172,11 +170,6 @@ class DistributedIterator(_Composite, tf.distribute.DistributedIterator, tf_priv
         self._history = strategy_input.history
         epoch_of(strategy_input.epoch_key, epoch + ended)
         tf.raw_ops.AssignVariableOp(resource=self._own.position, value=position)
-
-
-def has_ended(iterator: DistributedIterator) -> bool:
-    """Whether it is known to have given its last element."""
-    return bool(iterator._position().numpy()[2])
 
 
 def _now() -> tf.Tensor:
@@ -256,7 +249,15 @@ class DistributedDataset(_Composite, tf.distribute.DistributedDataset):
         )[1]
 
 
-def _input_for(strategy: tf.distribute.Strategy, source: Any, options: Any) -> StrategyInput:
+def input_for(strategy: tf.distribute.Strategy, source: Any, options: Any) -> StrategyInput:
+    """The input that suits a dataset, or a function that makes one."""
+    if tf_private.has_remote_workers():
+        raise NotImplementedError(
+            "tfsnap cannot feed the remote workers of `experimental_connect_to_cluster`: each "
+            "would count epochs by itself, and their shares would overlap. Run the program on "
+            "every host, with MultiWorkerMirroredStrategy or `host_shard`. Or use the strategy's "
+            "own `distribute_datasets_from_function`, which does not resume."
+        )
     pipeline, policies = pipeline_of(source), tf.data.experimental.AutoShardPolicy
     if pipeline is None:
         return ReplayingInput(strategy, options, source)
@@ -264,7 +265,7 @@ def _input_for(strategy: tf.distribute.Strategy, source: Any, options: Any) -> S
     divides = policy not in (policies.OFF, policies.HINT)
     if pipeline.shares or (divides and pipeline.as_view and pipeline.batch_levels < 2):
         return ViewInput(strategy, options, source, pipeline.shared_among(Shares(0, 1, 1)))
-    if divides and not pipeline.as_view and not pipeline.plan().random_choice:
+    if divides and not pipeline.as_view and not pipeline.random_choice:
         return StreamInput(strategy, options, source, pipeline)
     return ReplayingInput(strategy, options, source)
 
@@ -306,4 +307,4 @@ def distribute(
         if callable(ds_or_function):
             return strategy.distribute_datasets_from_function(ds_or_function, options)
         return strategy.experimental_distribute_dataset(ds_or_function, options)
-    return DistributedDataset(lambda: _input_for(strategy, ds_or_function, options))
+    return DistributedDataset(lambda: input_for(strategy, ds_or_function, options))

@@ -15,14 +15,17 @@ from tfsnap._graph.graph import Graph
 from tfsnap._graph.hidden_state import hidden_state
 from tfsnap._graph.parallelism import make_sequential
 from tfsnap._graph.pinning import default_cycle_nodes
-from tfsnap._graph.replay import may_drop_randomly, pin_cycle_lengths, seed_for_epoch
+from tfsnap._graph.replay import draws_values, pin_cycle_lengths, seed_for_epoch
 from tfsnap._graph.reuse import racing_nodes
 from tfsnap._read.view import new_key
 from tfsnap._train.strategy_input import UNKNOWN, StrategyInput, differs, epoch_of, restart_in_place
 
 _Policy = tf.data.experimental.AutoShardPolicy
 _CORES_OF_EACH_HOST = 16
-_RANDOM_ERRORS = "random numbers could decide which rows `ignore_errors` drops"
+_RANDOM_VALUES = (
+    "a function draws random numbers. Those are repeated only for a tfsnap dataset that resumes by "
+    "a seek, as its `explain` tells"
+)
 
 
 class ReplayingInput(StrategyInput):
@@ -117,10 +120,10 @@ class ReplayingInput(StrategyInput):
                 "`explain` tells; with any other, restore with all as it was saved"
             )
         graph = Graph.of(tf_private.variant_of(self._dataset))
-        state = hidden_state(graph) or (may_drop_randomly(graph) and _RANDOM_ERRORS)
+        state = hidden_state(graph) or (draws_values(graph) and _RANDOM_VALUES)
         if any(node.op == "ShuffleDatasetV2" for node in graph.upstream()):
             state = "ShuffleDatasetV2 takes its seeds from a resource. Use `shuffle`"
-        if steps and state:
+        if state and (steps or epoch):
             logging.warning(
                 "tfsnap restores this pipeline by replaying it, which is exact only if it gives "
                 "the same rows again. It may not, since %s.",

@@ -15,6 +15,7 @@ from tfsnap._read.mapped_view import MappedView
 from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.state import as_start_state, state_of
 from tfsnap._read.steps.batch import Batch
+from tfsnap._read.steps.keyed_map import Keying
 from tfsnap._read.stream import SharedKey
 from tfsnap._read.view import Shares, StartState
 from tfsnap._train.replaying_input import ReplayingInput
@@ -57,6 +58,7 @@ class _SeekingInput(StrategyInput):
     def _describe(self) -> dict[str, Any]: ...
 
     def describe(self) -> str:
+        self._pipeline.warn_of_unsaved_state()
         # The description names the snapshots, so it grows until all have begun. A known length
         # means that they have, and from then on it can be kept.
         if self._description:
@@ -125,7 +127,7 @@ class StreamInput(_SeekingInput):
         pipeline = dataclasses.replace(self._pipeline, shares=shares)
         if not self._has_warned:
             self._has_warned = True
-            sharing.warn_of_repeated_work(pipeline.plan())
+            sharing.warn_of_repeated_work(pipeline.plan(keying=Keying()))
         return pipeline.build(ends_epoch=False, **settings)
 
     def _for_epoch(self, epoch: int, start: StartState | None = None) -> Any:

@@ -26,6 +26,14 @@ def differs(what: str) -> tf.errors.OpError:
     )
 
 
+def with_bookmark(description: str, history: SharedKey | None, steps: Any) -> tf.Tensor:
+    """What `restart` takes, for an iterator that has given `steps` elements."""
+    with tf.device("CPU:0"):
+        if not history:
+            return tf.constant(description)
+        return tf.strings.join([description, ops.tfsnap_bookmark(history.text, steps)], "\n")
+
+
 class StrategyInput(abc.ABC):
     """Makes the strategy's own distributed datasets, each starting at a given place."""
 

@@ -51,7 +51,7 @@ class LocalCluster:
     def _start_workers(self, count: int, flags: list[str]) -> None:
         command = [sys.executable, "-m", "tfsnap", "worker", f"--dispatcher={self.address}"]
         command += ["--host=localhost", "--stop_with_stdin", *flags]
-        environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, "CUDA_VISIBLE_DEVICES": ""}
+        environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ}
         for _ in range(count):
             # In a session of its own, a worker does not get the terminal's Ctrl-C.
             self._workers.append(

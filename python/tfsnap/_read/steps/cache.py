@@ -21,9 +21,9 @@ class Cache(Step):
         return Cache(before, self._filename)
 
     def _key_in(self, builder: StreamBuilder) -> str:
-        """Under `distribute` the rows come in another order, and so need a cache of their own."""
+        """`distribute` has another order, and keys give other values. Each has its own cache."""
         assert self._key
-        return self._key.text + ("" if builder.epoch is None else builder.epoch_key)
+        return self._key.text + builder.epoch_key * (builder.epoch is not None or builder.is_keyed)
 
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
         return later.but(

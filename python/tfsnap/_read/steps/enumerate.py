@@ -25,11 +25,7 @@ class Enumerate(Step):
         return None
 
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
-        deciding, sizing, exact = (
-            frozenset(c - 1 for c in columns if c)
-            for columns in (later.deciding, later.sizing, later.exact)
-        )
-        return later.but(deciding=deciding, sizing=sizing, exact=exact, one_for_one=False)
+        return later.without_first_column().but(one_for_one=False)
 
     def add_to(self, builder: StreamBuilder, later: Later) -> None:
         builder.stage("enumerate", self._start)

@@ -43,6 +43,9 @@ class Filter(Step):
         predicate = self.predicate.for_spec(before.element_spec[1])
         return Filter(before, tf_private.unconverted(lambda _, row: call_with(predicate, row)))
 
+    def functions(self) -> list[UserFunction]:
+        return [self.predicate]
+
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
         return self.predicate.look_back_from_choice(later)
 

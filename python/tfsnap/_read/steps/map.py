@@ -1,5 +1,6 @@
 """`map`."""
 
+import copy
 import enum
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -34,13 +35,14 @@ class Map(Step):
         of_batches: bool,
     ):
         known = function if isinstance(function, UserFunction) else None
+        known = known if known and known.fits(before.element_spec) else None
         python = (
             function.for_spec(before.element_spec)
             if isinstance(function, UserFunction)
             else function
         )
         self.stock = tf.data.Dataset.map(before, python, **keywords)
-        self.function = known or UserFunction(
+        self.function: UserFunction = known or UserFunction(
             python,
             tf_private.map_function(self.stock),
             before.element_spec,
@@ -58,6 +60,15 @@ class Map(Step):
 
     def again(self, before: tf.data.Dataset) -> "Map":
         return Map(before, self.function, self.keywords_in_order, of_batches=self._of_batches)
+
+    def with_function(self, function: UserFunction) -> "Map":
+        """Only for a stream, since `stock` stays as it is."""
+        changed = copy.copy(self)
+        changed.function = function
+        return changed
+
+    def functions(self) -> list[UserFunction]:
+        return [self.function]
 
     def with_index(self, before: tf.data.Dataset) -> None:
         return None

@@ -1,6 +1,7 @@
 """The first step of a mixture of pipelines that no view can hold."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -8,6 +9,7 @@ from tfsnap._base import tf_private
 from tfsnap._graph.seeds import derive_seed
 from tfsnap._native.library import ops
 from tfsnap._read.steps.step import Later, Step, for_hosts
+from tfsnap._read.steps.user_function import UserFunction
 from tfsnap._read.stream import StreamBuilder
 from tfsnap._read.view import View
 
@@ -52,6 +54,14 @@ class Mix(Step):
 
     def views(self) -> list[View]:
         return [view for steps in self._sources for view in steps[0].views()]
+
+    def functions(self) -> list[UserFunction]:
+        return [each for steps in self._sources for step in steps for each in step.functions()]
+
+    def with_sources(self, change: Callable[[Step], Step]) -> "Mix":
+        changed = copy.copy(self)
+        changed._sources = [[*map(change, steps)] for steps in self._sources]
+        return changed
 
     def look_back(self, later: Later, builder: StreamBuilder) -> Later:
         for steps in self._sources:

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import tensorflow as tf
@@ -11,6 +11,7 @@ from tfsnap._base import tf_private
 from tfsnap._read.view import View
 
 if TYPE_CHECKING:
+    from tfsnap._read.steps.user_function import UserFunction
     from tfsnap._read.stream import StreamBuilder
 
 
@@ -34,6 +35,14 @@ class Later:
 
     def but(self, **changes: object) -> "Later":
         return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
+
+    def without_first_column(self) -> "Later":
+        """With a step in front that adds a first column."""
+        deciding, sizing, exact = (
+            frozenset(c - 1 for c in columns if c)
+            for columns in (self.deciding, self.sizing, self.exact)
+        )
+        return self.but(deciding=deciding, sizing=sizing, exact=exact)
 
     def reordering(self) -> "Later":
         """With a step in front that drops elements, or gives them at another time."""
@@ -66,6 +75,14 @@ class Step(abc.ABC):
     def views(self) -> list[View]:
         """Those that it reads by itself."""
         return []
+
+    def functions(self) -> list["UserFunction"]:
+        """The user's functions that it calls."""
+        return []
+
+    def with_sources(self, change: Callable[["Step"], "Step"]) -> "Step":
+        """If it has pipelines of its own, the same step with each of their steps changed."""
+        return self
 
     def fuse(self, view: View) -> View | None:
         """The view with this step at its end, if a view can run it."""

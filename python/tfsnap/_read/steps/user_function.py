@@ -3,11 +3,11 @@
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tfsnap._base import tf_private
+from tfsnap._base import arguments, tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._graph.batched_function import BatchedFunction, batched_form
 from tfsnap._graph.batched_ops import NoBatchedForm
@@ -15,8 +15,10 @@ from tfsnap._graph.element_function import ElementFunction
 from tfsnap._read.steps.step import Later
 from tfsnap._read.stream import StreamBuilder
 
+_F = TypeVar("_F", bound="UserFunction")
 
-def _with_current_values(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def with_current_values(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that keeps the values that its free names have now.
 
     A map over batches of a fixed size is traced again for a host's smaller share, perhaps after
@@ -52,26 +54,31 @@ class UserFunction(ElementFunction):
     def __init__(self, python: Callable[..., Any], traced: Any, before: Spec, after: Spec):
         super().__init__(traced, before)
         self.name = getattr(python, "__name__", type(python).__name__)
-        self._python, self._before, self._after = _with_current_values(python), before, after
+        self._python, self.before, self.after = with_current_values(python), before, after
+        self.global_seed = arguments.seed_or_global(None)
+        self.keyed: dict[Any, Any] = {}  # The forms that keyed_map.py has made of it.
 
     @classmethod
-    def mapped_over(cls, before: tf.data.Dataset, python: Callable[..., Any]) -> "UserFunction":
+    def mapped_over(cls: type[_F], before: tf.data.Dataset, python: Callable[..., Any]) -> _F:
         mapped = tf.data.Dataset.map(before, python)
         return cls(
             python, tf_private.map_function(mapped), before.element_spec, mapped.element_spec
         )
 
+    def fits(self, spec: Spec) -> bool:
+        pairs = zip(tf_private.leaves(spec), tf_private.leaves(self.before), strict=True)
+        return all(new == old or new.is_subtype_of(old) for new, old in pairs)
+
     def for_spec(self, spec: Spec) -> Callable[..., Any]:
         """To give to stock: the first trace if that fits, as a second may see other values."""
-        pairs = zip(tf_private.leaves(spec), tf_private.leaves(self._before), strict=True)
-        if not all(new == old or new.is_subtype_of(old) for new, old in pairs):
+        if not self.fits(spec):
             return self._python
 
         @tf_private.unconverted
-        def call(*arguments: Any) -> Any:
-            element = arguments if type(self._before) is tuple else arguments[0]
-            results = self.traced(*tf_private.to_flat(self._before, element))
-            return tf_private.from_flat(self._after, tf.nest.flatten(results))
+        def call(*given: Any) -> Any:
+            element = given if type(self.before) is tuple else given[0]
+            results = self.traced(*tf_private.to_flat(self.before, element))
+            return tf_private.from_flat(self.after, tf.nest.flatten(results))
 
         return call
 
@@ -95,6 +102,7 @@ class UserFunction(ElementFunction):
     ) -> list[Any]:
         """As kernels/stream/element_function.h has them."""
         builder.has_impure |= not self.is_pure
+        builder.has_state |= self.has_state
         sources = [-1 if source is None else source for source in self.sources]
         words = [calls, *builder.function(self.traced), self.used, sources]
         if isinstance(batched, str):

@@ -1,0 +1,1 @@
+"""What `tfsnap.keras.BackupAndRestore` is made of."""

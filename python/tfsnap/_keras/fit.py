@@ -1,0 +1,145 @@
+"""A running call of `fit`. Every use of Keras's private API is here.
+
+Keras shows a callback neither the data nor the other callbacks, so they are taken from the frame of
+`fit`. All that is changed belongs to that one call, and so nothing is left behind if it raises.
+"""
+
+import inspect
+import weakref
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """The calls of `fit` on a stack."""
+    while frame:
+        if frame.f_code.co_name == "fit" and "epoch_iterator" in frame.f_code.co_varnames:
+            yield frame
+        frame = frame.f_back
+
+
+class _Data:
+    """Takes the place of a dataset in Keras's hands."""
+
+    def __init__(self, like: tf.data.Dataset, make_iterator: Callable[[], Any]):
+        self._make_iterator, self.cardinality = make_iterator, like.cardinality
+        # With a batch size that it knows, Keras would call `batch` on this.
+        self.element_spec = tf.TensorSpec([None])
+
+    def __iter__(self) -> Any:
+        return self._make_iterator()
+
+
+def _dataset_of(epoch_iterator: Any) -> Any:
+    return getattr(epoch_iterator.data_adapter, "_dataset", None)
+
+
+def _feed(epoch_iterator: Any, data: _Data) -> None:
+    if keras.backend.backend() == "tensorflow":
+        epoch_iterator._distributed_dataset = data
+    else:
+        epoch_iterator.data_adapter._dataset = data
+
+
+class Fit:
+    def __init__(self, model: keras.Model):
+        frame = next(_frames(inspect.currentframe()), None)
+        if frame is None or frame.f_locals["self"] is not model:
+            raise RuntimeError(
+                f"BackupAndRestore works only in the `fit` of Keras 3.2 or later; this is Keras "
+                f"{keras.__version__}. In a loop of your own, use a ResumableIterator."
+            )
+        epochs = frame.f_locals["epoch_iterator"]
+        self.model: Any = model
+        self._epochs, self._callbacks = weakref.ref(epochs), frame.f_locals["callbacks"]
+        self._has_end_step = "end_step" in frame.f_code.co_varnames
+        self.last_epoch: int = frame.f_locals["epochs"]
+        self.steps_per_epoch: int | None = epochs.steps_per_epoch or None
+        self.steps_at_once: int = model.steps_per_execution
+        self.dataset = _dataset_of(epochs)  # With the weights of `class_weight` in it.
+        self.is_tensorflow = keras.backend.backend() == "tensorflow"
+        self.strategy = getattr(model, "distribute_strategy", tf.distribute.get_strategy())
+        if not isinstance(self.dataset, tf.data.Dataset):
+            raise TypeError("With BackupAndRestore, give `fit` the callback's `dataset`.")
+        self.takes_any_iterator = hasattr(epochs, "_enumerate_iterator")  # Since Keras 3.7.
+        if not self.is_tensorflow and not self.takes_any_iterator:
+            raise RuntimeError("On this backend, BackupAndRestore needs Keras 3.7 or later.")
+        if getattr(keras.distribution.distribution(), "_is_multi_process", False):
+            raise NotImplementedError(
+                "BackupAndRestore backs up one process. On several, keep the `state_dict` of a "
+                "`host_shard`'s iterator in your own checkpoint."
+            )
+
+    @property
+    def callbacks(self) -> list[keras.callbacks.Callback]:
+        """Keras's own list. One that is added during `on_train_begin` gets that call too."""
+        return self._callbacks.callbacks
+
+    def running_test(self) -> Callable[[FrameType | None], bool]:
+        """A function that tells if this call is on a stack, and keeps nothing of it alive."""
+        epochs = self._epochs
+        return lambda top: any(f.f_locals.get("epoch_iterator") is epochs() for f in _frames(top))
+
+    def take_steps_from(self, steps: Callable[[], Iterator[tuple[int, Any]]]) -> None:
+        """For each epoch, `steps` gives the number and the iterator of each call of the model."""
+
+        def enumerate_epoch() -> Iterator[tuple[Any, ...]]:
+            for step, iterator in steps():
+                last = step + self.steps_at_once - 1
+                yield (step, last, iterator) if self._has_end_step else (step, iterator)
+
+        epochs: Any = self._epochs()
+        name = "_enumerate_iterator" if self.takes_any_iterator else "enumerate_epoch"
+        setattr(epochs, name, enumerate_epoch)
+
+    def for_backend(self, iterator: Any) -> Any:
+        """What the model takes in place of a tf.data iterator."""
+        if self.is_tensorflow:
+            return iterator
+        epochs: Any = self._epochs()
+        _feed(epochs, _Data(self.dataset, lambda: iterator))
+        return iter(epochs._get_iterator())
+
+    def validation_dataset(self) -> Any:
+        """While the model is being validated; it is no dataset if `fit` was given none."""
+        return _dataset_of(self.model._eval_epoch_iterator)
+
+    def validate_on(self, make_iterator: Callable[[], Any]) -> None:
+        _feed(self.model._eval_epoch_iterator, _Data(self.validation_dataset(), make_iterator))
+
+    def begin_at(self, epoch: int) -> None:
+        model = self.model
+
+        class Once(int):
+            """Straight after `on_train_begin`, `fit` takes `_initial_epoch or initial_epoch`."""
+
+            def __bool__(self) -> bool:
+                model._initial_epoch = None
+                return True
+
+        model._initial_epoch = Once(epoch)
+
+    def settle(self) -> None:
+        """Brings the model's variables and the callbacks up to the last step."""
+        if hasattr(self._callbacks, "_flush_futures"):
+            self._callbacks._flush_futures()
+        if hasattr(self.model, "jax_state_sync"):
+            self.model.jax_state_sync()
+
+    def variables(self) -> list[keras.Variable]:
+        model = self.model
+        return [
+            *model.variables,
+            *getattr(model.optimizer, "variables", ()),
+            *model.metrics_variables,
+        ]
+
+
+def choose_direction(callback: keras.callbacks.Callback) -> None:
+    """A monitor finds out on its first call whether less is better, and then resets its best."""
+    if getattr(callback, "monitor_op", True) is None:
+        callback._set_monitor_op()
