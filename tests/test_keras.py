@@ -153,14 +153,50 @@ def interrupted(dataset, folder, *others, model=None, stop=3):
 
 def test_a_callback_that_keeps_state_and_has_not_joined_gets_a_warning(hundred, tmp_path, caplog):
     class Counter(keras.callbacks.Callback):
-        seen = 0
+        def __init__(self):
+            self.seen, self.sum, self.stats = 0, np.zeros(1), {"n": 0}
 
         def on_train_batch_end(self, batch, logs=None):
             self.seen += 1
+            self.sum += 1
+            self.stats["n"] += 1
 
     for _ in range(2):
         interrupted(pairs(hundred), tmp_path, Counter())
-    assert "Counter had changed its seen" in caplog.text
+    assert "Counter had changed its seen and stats and sum" in caplog.text
+
+
+class OwnOptimizer(keras.Model):
+    """It keeps its optimizer itself, as a GAN does, and its result depends on the data's order."""
+
+    def __init__(self):
+        super().__init__()
+        self.w, self.own = self.add_weight(shape=[], initializer="ones"), keras.optimizers.Adam(0.1)
+        self.built = True
+        self.compile("sgd")
+
+    def train_step(self, batch):
+        self.own.apply([self.w * batch[0][0, 0]], [self.w])
+        return {}
+
+
+def test_other_optimizers_are_kept_and_initial_epoch_chooses_the_data(hundred, tmp_path):
+    def stop(epoch, logs):
+        if epoch == 2:
+            raise Stop
+
+    def train(model, *others, **options):
+        dataset = pairs(hundred)
+        backup = tfsnap.keras.BackupAndRestore(tmp_path, dataset)
+        model.fit(dataset, callbacks=[backup, *others], verbose=0, **options)
+        return float(model.w.numpy())
+
+    expected, in_two_calls = train(OwnOptimizer(), epochs=3), OwnOptimizer()
+    with pytest.raises(Stop):
+        train(OwnOptimizer(), keras.callbacks.LambdaCallback(on_epoch_begin=stop), epochs=3)
+    assert train(OwnOptimizer(), epochs=3) == expected
+    train(in_two_calls, epochs=1)
+    assert train(in_two_calls, epochs=3, initial_epoch=1) == expected
 
 
 def test_a_backup_that_does_not_fit_or_is_damaged_is_refused(hundred, tmp_path):

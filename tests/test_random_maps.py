@@ -142,6 +142,7 @@ DRAWS = {
     "flip": lambda: lambda: tf.image.random_flip_left_right(IMAGE),
     "crop": lambda: lambda: tf.image.random_crop(IMAGE, [2, 2, 3]),
     "branch": lambda: lambda: tf.cond(inner() < 0.5, inner, lambda: tf.random.normal([]) + 3),
+    "compiled": lambda: tf.function(lambda: tf.random.normal([2]), jit_compile=True),
     "loop": lambda: in_a_loop,
     "generator": lambda: (lambda g: lambda: g.normal([2]))(tf.random.Generator.from_seed(1)),
     "RandomFlip": lambda: (lambda f: lambda: f(IMAGE))(layers.RandomFlip()),
@@ -204,6 +205,25 @@ def test_a_layer_on_shares_flips_as_on_the_whole_batch(hundred):
             yield pairs.map(lambda n, x, f=flip: (n, f(x)[:, 0, 0, 0])).host_shard(index, count)
 
     assert joined(shares(3)) == joined(shares(1))
+
+
+def test_on_shares_a_constant_shape_is_the_batchs_and_a_loop_is_the_hosts(hundred):
+    def draw(n):
+        return tf.random.uniform([2]), tf.map_fn(
+            lambda _: inner(), n, fn_output_signature=tf.float32
+        )
+
+    batches = tfsnap.load(hundred).batch(4, drop_remainder=True).map(draw)
+    (a, of_a), (b, of_b) = (plain(next(iter(batches.host_shard(i, 2)))) for i in (0, 1))
+    assert a == b and of_a != of_b
+
+
+def test_one_generator_in_two_maps_draws_apart(hundred):
+    source = tf.random.Generator.from_seed(1)
+    pairs = (
+        tfsnap.load(hundred).map(lambda _: source.normal([])).map(lambda x: (x, source.normal([])))
+    )
+    assert all(a != b for a, b in pairs.as_numpy_iterator())
 
 
 def test_plain_iteration_keeps_stocks_values_and_its_own_cache(hundred):

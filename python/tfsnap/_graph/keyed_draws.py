@@ -26,6 +26,7 @@ from tfsnap._graph.seeds import derive_seed
 from tfsnap._native.library import ops
 
 _KEY = "tfsnap_key"
+_COMPILED = "_XlaMustCompile"  # XLA has no kernel for our op.
 _INT64 = tf.int64.as_datatype_enum
 _LOOPS = ("While", "StatelessWhile")
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
@@ -39,7 +40,7 @@ class Salts(NamedTuple):
 
 
 class KeyedDraws:
-    """`share_rows` is set if elements are shares of batches: whether their size is static.
+    """`whole` is set if elements are shares of batches, as for `share_draws.draw_for_batch`.
 
     Attributes:
         is_random: Whether a random op is left, for want of a stateless twin.
@@ -47,8 +48,8 @@ class KeyedDraws:
         reads_variables: Other than seed variables.
     """
 
-    def __init__(self, function: ElementFunction, salts: Salts, share_rows: bool | None = None):
-        self._function, self._salts, self._share_rows = function, salts, share_rows
+    def __init__(self, function: ElementFunction, salts: Salts, whole: share_draws.Shapes | None):
+        self._function, self._salts, self._whole = function, salts, whole
         self._graph = Graph(function.graph.as_graph_def(), "", {})
         self._sites = itertools.count()
         self.is_random = self.has_state = self.has_effects = self.reads_variables = False
@@ -67,11 +68,11 @@ class KeyedDraws:
         for added in self._graph.functions.keys() - originals:
             tf_private.register_function(self._graph.functions[added], owner=self)
 
-    def _rewrite(self, scope: Scope, seeds: set[str]) -> None:
+    def _rewrite(self, scope: Scope, seeds: set[str], in_loop: bool = False) -> None:
         """`seeds` are the names under which this scope has the seed variables."""
         for node in list(scope.nodes):
             if node.op in (*_LOOPS, *_BRANCHES, *_CALLS) or node.op in self._graph.functions:
-                self._pass_key(node, seeds)
+                self._pass_key(node, seeds, in_loop)
                 continue
             if op_kinds.is_random(node) and node.op in stateless_twins.TWINS:
                 stateless_twins.replace(
@@ -85,8 +86,10 @@ class KeyedDraws:
                     self.reads_variables |= each.op in READ_VARIABLES
                 if not self._function.seed_variables:
                     continue
-            if self._share_rows is not None:
-                share_draws.draw_for_batch(self._graph, scope, node, _KEY, self._share_rows)
+            if self._whole is not None:
+                share_draws.draw_for_batch(
+                    self._graph, scope, node, _KEY, self._whole, in_loop=in_loop
+                )
 
     def _salt_of(self, node: NodeDef) -> int:
         seeds = node.attr["seed"].i, node.attr["seed2"].i
@@ -100,7 +103,7 @@ class KeyedDraws:
     def _seed(scope: Scope, salt: int) -> str:
         return scope.output(scope.add("TfsnapSeed", [_KEY], salt={"i": salt}))
 
-    def _pass_key(self, call: NodeDef, seeds: set[str]) -> None:
+    def _pass_key(self, call: NodeDef, seeds: set[str], in_loop: bool) -> None:
         """Gives a call its own copies of its functions, with the key as one more argument."""
         arguments = data_inputs(call)[call.op in _BRANCHES :]
         is_loop, is_direct = call.op in _LOOPS, call.op in self._graph.functions
@@ -115,12 +118,14 @@ class KeyedDraws:
             inner = {argument.name for argument, given in pairs if producer(given) in seeds}
             function.signature.input_arg.add(name=_KEY, type=_INT64)
             function.attr.pop("_input_shapes", None)
+            function.attr.pop(_COMPILED, None)
             scope = Scope(function.node_def, in_function=True)
-            self._rewrite(scope, inner)
+            self._rewrite(scope, inner, in_loop or is_loop)
             if is_body:  # Each turn draws anew.
                 function.signature.output_arg.add(name=f"{_KEY}_next", type=_INT64)
                 function.ret[f"{_KEY}_next"] = self._seed(scope, 0)
         add_input(call, _KEY)
+        call.attr.pop(_COMPILED, None)
         if not is_direct:
             call.attr["T" if is_loop else "Tin"].list.type.append(_INT64)
         if is_loop:

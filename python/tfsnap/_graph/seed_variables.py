@@ -14,6 +14,7 @@ class SeedVariable(NamedTuple):
     dtype: tf.DType
     shape: list[int]
     seed: tuple[int, ...]
+    identity: int
 
     @property
     def was_drawn(self) -> bool:
@@ -41,6 +42,6 @@ def seed_variables(traced: Any) -> dict[int, SeedVariable]:
         if name.startswith((_KERAS, _GENERATOR)) and id(variable.handle) in places:
             seed = _seed_in(variable, name.startswith(_KERAS))
             found[places[id(variable.handle)]] = SeedVariable(
-                variable.dtype, variable.shape.as_list(), seed
+                variable.dtype, variable.shape.as_list(), seed, id(variable)
             )
     return dict(sorted(found.items()))

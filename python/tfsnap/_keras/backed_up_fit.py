@@ -42,6 +42,7 @@ class BackedUpFit(keras.callbacks.Callback):
         self.set_model(fit.model)
         self._fit, self._every, self._folder = fit, every, BackupFolder(folder)
         self._passes = Passes(fit.strategy, fit.dataset)
+        self._passes.begin(fit.first_epoch)
         # Nobody can choose `steps_per_epoch` to suit an unknown length, so epochs are filled up.
         self._joins_passes = bool(
             fit.steps_per_epoch and self._passes.has_more is None and fit.takes_any_iterator
@@ -82,9 +83,16 @@ class BackedUpFit(keras.callbacks.Callback):
         self._within_epoch = backup if backup["step"] else None
         fit.begin_at(fit.last_epoch if backup["stopped"] else backup["epoch"])
 
+    def _variables(self) -> dict[str, list[keras.Variable]]:
+        fit = self._fit
+        return {"variables": fit.variables(), "optimizers": fit.other_optimizers_variables()}
+
     def _set_variables(self, backup: Backup) -> None:
-        for variable, values in zip(self._fit.variables(), backup["variables"], strict=True):
-            _assign(variable, values)
+        for key, variables in self._variables().items():
+            for variable, values in (
+                zip(variables, backup[key], strict=True) if key in backup else ()
+            ):
+                _assign(variable, values)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         backup, self._within_epoch = self._within_epoch, None
@@ -135,14 +143,17 @@ class BackedUpFit(keras.callbacks.Callback):
 
     def _take(self, epoch: int, step: int) -> bytes:
         self._fit.settle()
-        as_array = keras.ops.convert_to_numpy
+        arrays = {
+            key: [[*map(keras.ops.convert_to_numpy, _copies(each))] for each in variables]
+            for key, variables in self._variables().items()
+        }
         return backup_folder.encode(
             {
                 "epoch": epoch,
                 "step": step,
                 "stopped": bool(self._fit.model.stop_training),
                 "data": self._passes.state(),
-                "variables": [[*map(as_array, _copies(each))] for each in self._fit.variables()],
+                **arrays,
                 "callbacks": self._others.take(),
             }
         )

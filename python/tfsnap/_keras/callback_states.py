@@ -2,7 +2,8 @@
 
 import collections
 import numbers
-from collections.abc import Sequence, Sized
+import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -21,6 +22,8 @@ _ATTRIBUTES = {
     _of.SwapEMAWeights: "_ema_weights_in_model",
     _of.TensorBoard: "_global_train_batch _global_test_batch",
 }
+_brief = reprlib.Repr()
+_brief.maxother = _brief.maxdict = 200
 
 
 def _attributes(callback: Any) -> list[str]:
@@ -32,9 +35,9 @@ def _outline(callback: Any) -> dict[str, Any]:
     """Enough of a callback's attributes to see that it counts or collects something."""
     plain = (list, dict, set, collections.deque, numbers.Number)
     return {
-        name: len(value) if isinstance(value, Sized) else repr(value)
+        name: (_brief.repr(value), len(value) if isinstance(value, plain[:-1]) else 0)
         for name, value in vars(callback).items()
-        if isinstance(value, plain)
+        if isinstance(value, plain) or hasattr(value, "__array__")
     }
 
 

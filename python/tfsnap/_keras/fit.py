@@ -57,6 +57,7 @@ class Fit:
         self.model: Any = model
         self._epochs, self._callbacks = weakref.ref(epochs), frame.f_locals["callbacks"]
         self._has_end_step = "end_step" in frame.f_code.co_varnames
+        self.first_epoch: int = frame.f_locals["initial_epoch"]
         self.last_epoch: int = frame.f_locals["epochs"]
         self.steps_per_epoch: int | None = epochs.steps_per_epoch or None
         self.steps_at_once: int = model.steps_per_execution
@@ -129,6 +130,18 @@ class Fit:
             self._callbacks._flush_futures()
         if hasattr(self.model, "jax_state_sync"):
             self.model.jax_state_sync()
+
+    def other_optimizers_variables(self) -> list[keras.Variable]:
+        """Of the optimizers that a model or a layer keeps for its own `train_step`, as in a GAN."""
+        found = {}
+        for layer in self.model._flatten_layers():
+            for _, value in sorted(vars(layer).items()):
+                held = value.values() if isinstance(value, dict) else value
+                for each in held if isinstance(value, dict | list | tuple) else [value]:
+                    if isinstance(each, keras.optimizers.Optimizer):
+                        found[id(each)] = each
+        found.pop(id(self.model.optimizer), None)
+        return [variable for optimizer in found.values() for variable in optimizer.variables]
 
     def variables(self) -> list[keras.Variable]:
         model = self.model

@@ -119,9 +119,8 @@ class MappedView:
             builder = self._stream_of_rows(shares, on_rows, spec)
         else:
             builder = self._builder(shares, "elements")
-        first_own, is_divided = len(rest) - len(self.on_shares), shares and shares.total > 1
-        static_rows = self.view.share_size(shares) is not None if is_divided else None
-        keyed = [keying(step, share_rows=static_rows) for step in rest[:first_own]]
+        first_own, is_divided = len(rest) - len(self.on_shares), bool(shares and shares.total > 1)
+        keyed = [keying(step, on_shares=is_divided) for step in rest[:first_own]]
         keyed += [keying(step, host=shares.first if shares else 0) for step in rest[first_own:]]
         builder.add(keyed, Later())
         builder.is_keyed = True

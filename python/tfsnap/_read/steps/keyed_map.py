@@ -1,5 +1,6 @@
 """A map that draws its random numbers by each element's key, so that a restore repeats them."""
 
+import collections
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,9 @@ from tfsnap._base import tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._graph.keyed_draws import KeyedDraws, Salts
+from tfsnap._graph.seed_variables import SeedVariable
 from tfsnap._graph.seeds import derive_seed
+from tfsnap._graph.share_draws import constant_shapes
 from tfsnap._read.steps.map import Map
 from tfsnap._read.steps.step import Later, Step
 from tfsnap._read.steps.user_function import UserFunction, call_with
@@ -67,30 +70,27 @@ class Keying:
 
     def __init__(self) -> None:
         self._maps = itertools.count()
+        self._uses: collections.Counter[int] = collections.Counter()
         self._drawn: dict[tuple[int, ...], int] = {}
 
-    def _salts(self, function: UserFunction, host: int) -> Salts:
+    def _salt_of(self, variable: SeedVariable, global_seed: int) -> int:
         """A seed that Keras has drawn counts only by which other seeds it equals."""
-        run = function.global_seed or 0
-        return Salts(
-            derive_seed(next(self._maps)),
-            tuple(
-                derive_seed(run, self._drawn.setdefault(each.seed, len(self._drawn)), -1)
-                if each.was_drawn
-                else derive_seed(*each.seed)
-                for each in function.seed_variables.values()
-            ),
-            host,
-        )
+        seed = variable.seed
+        if variable.was_drawn:
+            seed = global_seed, self._drawn.setdefault(seed, len(self._drawn)), -1
+        earlier = self._uses[variable.identity]  # A later map gets that variable's next numbers.
+        self._uses[variable.identity] += 1
+        return derive_seed(*seed, *[-2] * earlier)
 
-    def function(
-        self, step: Map, *, share_rows: bool | None = None, host: int = 0
-    ) -> KeyedFunction:
-        """`host` is for a map whose draws are each host's own; `share_rows` is KeyedDraws'."""
+    def function(self, step: Map, *, on_shares: bool = False, host: int = 0) -> KeyedFunction:
+        """`on_shares` draws for the whole batch, and `host` draws that host's own numbers."""
         function = step.function
-        salts = self._salts(function, host)
-        if (salts, share_rows) not in function.keyed:
-            draws = KeyedDraws(function, salts, share_rows)
+        variables = function.seed_variables.values()
+        of_variables = tuple(self._salt_of(each, function.global_seed or 0) for each in variables)
+        salts = Salts(derive_seed(next(self._maps)), of_variables, host)
+        if (salts, on_shares) not in function.keyed:
+            whole = constant_shapes(function.first_trace.graph) if on_shares else None
+            draws = KeyedDraws(function, salts, whole)
 
             def keyed(key: tf.Tensor, element: Any) -> Any:
                 results = draws(key, tf_private.to_flat(function.before, element))
@@ -99,8 +99,8 @@ class Keying:
             keyed.__name__ = function.name
             before = _with_keys(step.stock, function.before)
             made = KeyedFunction.mapped_over(before, tf_private.unconverted(keyed))
-            made.draws, function.keyed[salts, share_rows] = draws, made
-        return function.keyed[salts, share_rows]
+            made.draws, function.keyed[salts, on_shares] = draws, made
+        return function.keyed[salts, on_shares]
 
     def __call__(self, step: Step, **options: Any) -> Step:
         if isinstance(step, Map) and step.function.is_random:

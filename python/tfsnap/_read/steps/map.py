@@ -48,6 +48,9 @@ class Map(Step):
             before.element_spec,
             self.stock.element_spec,
         )
+        if isinstance(function, UserFunction) and not known:
+            self.function.first_trace = function.first_trace
+            self.function.global_seed = function.global_seed
         self.name, self._key = f"map({self.function.name})", new_key()
         self._keywords, self._of_batches = keywords, of_batches
         # Such a map wants more threads than there are cores.

@@ -56,6 +56,7 @@ class UserFunction(ElementFunction):
         self.name = getattr(python, "__name__", type(python).__name__)
         self._python, self.before, self.after = with_current_values(python), before, after
         self.global_seed = arguments.seed_or_global(None)
+        self.first_trace = traced  # If this one is for a share, that for whole batches.
         self.keyed: dict[Any, Any] = {}  # The forms that keyed_map.py has made of it.
 
     @classmethod
