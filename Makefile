@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 LIBRARY := python/tfsnap/_tfsnap_ops.so
 CXX_FILES := $(shell find kernels ops -name '*.cc' -o -name '*.h')
-OTHER_CXX_FILES := $(wildcard tests/fuzz/*.cc benchmarks/*/*.cc)
+OTHER_CXX_FILES := $(wildcard tests/*.cc tests/fuzz/*.cc benchmarks/*/*.cc)
 PIP_FLAGS := --disable-pip-version-check --no-compile
 # Installs into the environment $(1). CI sets UV to the path of uv, which is several times faster.
 install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip install $(PIP_FLAGS)) --quiet
@@ -25,11 +25,11 @@ run: library
 test: library .venv/tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
-bench: library .venv/peers .venv-litdata/ready
+bench: library .venv/peers .venv-peers/ready .tools/minio
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-bench-peers: library .venv/peers .venv-litdata/ready
-	$(BIN)/python benchmarks/peers.py --litdata_python=.venv-litdata/bin/python \
+bench-peers: library .venv/peers .venv-peers/ready
+	$(BIN)/python benchmarks/peers.py --peers_python=.venv-peers/bin/python \
 		--chart=build/peers.svg $(ARGS)
 
 fuzz: .venv/tensorflow
@@ -70,10 +70,14 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 	touch $@
 
 # PyTorch and TensorFlow pin their libraries differently.
-.venv-litdata/ready:
-	$(PYTHON) -m venv .venv-litdata
-	$(call install,.venv-litdata) torch==2.13.0 litdata datasets tokenizers
+.venv-peers/ready:
+	$(PYTHON) -m venv .venv-peers
+	$(call install,.venv-peers) torch==2.13.0 litdata datasets pylance tokenizers
 	touch $@
+
+# A real S3 server. The tests that need it are skipped without it.
+.tools/minio:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge minio-server
 
 .venv-oldest/ready:
 	$(PYTHON) -m venv .venv-oldest

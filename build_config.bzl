@@ -11,7 +11,7 @@ UNITS = {
 }
 
 # Within TensorFlow's include folder.
-INCLUDES = ["external/snappy", "external/zlib"]
+INCLUDES = ["external/curl/include", "external/snappy", "external/zlib", "include"]
 
 # NDEBUG matches TensorFlow's own build, whose inline code it changes.
 # Warnings are off because its headers raise many once they are inlined.

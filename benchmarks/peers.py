@@ -1,6 +1,6 @@
 """Measures tfsnap beside its peers and the physical limit; prints tables and draws a chart.
 
-python benchmarks/peers.py --litdata_python=PYTHON [WORKLOAD ...]
+python benchmarks/peers.py --peers_python=PYTHON [WORKLOAD ...]
 """
 
 import collections
@@ -24,7 +24,7 @@ from contenders.base import digests
 from contenders.remote import Remote
 from workloads import WORKLOADS
 
-LITDATA_PYTHON = flags.DEFINE_string("litdata_python", sys.executable, "A Python with litData.")
+PEERS_PYTHON = flags.DEFINE_string("peers_python", sys.executable, "A Python with the other peers.")
 ONLY = flags.DEFINE_list("contenders", list(CONTENDERS), "Which to run; Tfsnap must be one.")
 CHART = flags.DEFINE_string("chart", None, "The image file to draw the chart in.")
 REPEATS = flags.DEFINE_integer("repeats", 9, "The most runs of a measurement.", lower_bound=1)
@@ -91,9 +91,13 @@ def _measure(everyone: list[Remote], workload: str, folder: Path) -> peers_repor
     timed("shuffled", readers, "read", True)
     timed("first batch", readers, "first_batch")
     timed("restore", readers, "restore")
-    timed("point", [r for r in readers if r.call("point_read")[1]], "point_read")
+    indexable = [remote for remote in readers if remote.call("point_read")[1]]
+    timed("point", indexable, "point_read")
+    timed("list", indexable, "list_read")
     timed("cold ordered", everyone, "read", False, before=chill)
     timed("cold shuffled", readers, "read", True, before=chill)
+    if "Limit" in figures["cold ordered"]:  # What the disk gives, in any order.
+        figures["cold shuffled"]["Limit"] = figures["cold ordered"]["Limit"]
     return figures
 
 
@@ -105,9 +109,9 @@ def main(argv: list[str]) -> None:
     results = {}
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfsnap-peers-")))
-        pythons = {"LitData": os.path.abspath(LITDATA_PYTHON.value)}
+        other = os.path.abspath(PEERS_PYTHON.value)
         remotes = [
-            Remote(name, pythons.get(name, sys.executable), scratch)
+            Remote(name, other if CONTENDERS[name].apart else sys.executable, scratch)
             for name in CONTENDERS
             if name in ONLY.value
         ]

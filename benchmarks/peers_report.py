@@ -7,7 +7,7 @@ from contenders import CONTENDERS
 Figures = dict[str, dict[str, float]]  # By measure, then by contender.
 Results = dict[str, Figures]  # By workload.
 
-_PEERS = ("Stock", "StockSnappy", "TfRecord", "Grain", "LitData")
+_PEERS = ("Stock", "StockSnappy", "TfRecord", "Grain", "LitData", "Lance", "HuggingFace")
 
 # The measure, its heading, and what turns it into the heading's unit.
 _COLUMNS = (
@@ -23,6 +23,7 @@ _COLUMNS = (
     ("first batch", "First batch", 1e3),
     ("restore", "Restore", 1e3),
     ("point", "Point read", 1e3),
+    ("list", "List of 256", 1e3),
 )
 
 # The heading, the measure, which of ours, and those whose best it is compared with.
@@ -33,7 +34,9 @@ _RATIOS = (
     ("In order, against the limit", "ordered", "Tfsnap", ["Limit"]),
     ("Shuffled, against the fastest peer", "shuffled", "Tfsnap", _PEERS),
     ("Cold and shuffled, against the fastest peer", "cold shuffled", "Tfsnap", _PEERS),
+    ("The same, against the limit's cold read in order", "cold shuffled", "Tfsnap", ["Limit"]),
     ("Point read, against the fastest peer", "point", "Tfsnap", _PEERS),
+    ("A list of 256, against the fastest peer", "list", "Tfsnap", _PEERS),
     ("First batch, against the fastest peer", "first batch", "Tfsnap", _PEERS),
     ("Restore, against the fastest peer", "restore", "Tfsnap", _PEERS),
     ("Write, against the fastest peer", "write", "Tfsnap", _PEERS),
@@ -65,12 +68,12 @@ def tables(results: Results) -> str:
     made = [_table(["tfsnap's speed", *results], ratios)]
     for workload, figures in results.items():
         rows = (
-            [label]
+            [entry.label]
             + [
                 _number(figures[measure][name] * unit) if name in figures[measure] else ""
                 for measure, _, unit in _COLUMNS
             ]
-            for name, (_, label) in CONTENDERS.items()
+            for name, entry in CONTENDERS.items()
             if name in figures["write"]
         )
         made.append(_table([workload, *(heading for _, heading, _ in _COLUMNS)], rows))

@@ -56,6 +56,13 @@ REGISTER_OP("TfsnapGather")
     .SetIsStateful()
     .SetShapeFn(UnknownShape);
 
+// Where a TfsnapReadDataset is in memory; see kernels/read/tf/direct_gather.cc.
+REGISTER_OP("TfsnapAddress")
+    .Input("dataset: variant")
+    .Output("address: int64")
+    .SetIsStateful()
+    .SetShapeFn(ScalarShape);
+
 // Describes `count` chunks of a view's first snapshot list, or all if that is
 // -1. With `check`, each is read through, and `errors` says what is wrong with
 // it. Only the first one's compression is filled in.

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import boto3
 
@@ -47,6 +48,14 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
         pass
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+
+def upload(client, folder, prefix):
+    """Copies a folder into the bucket "bucket", and returns its path there."""
+    for file in filter(Path.is_file, Path(folder).rglob("*")):
+        key = f"{prefix}/{file.relative_to(folder)}"
+        client.put_object(Bucket="bucket", Key=key, Body=file.read_bytes())
+    return f"s3://bucket/{prefix}"
 
 
 class _Server(http.server.ThreadingHTTPServer):

@@ -66,11 +66,24 @@ def test_shuffles_and_checkpoints_survive_transient_faults(server, path):
     assert ints(tfsnap.load(path)[[399, 0]]) == [399, 0]
 
 
+def test_a_second_epoch_with_a_cache_asks_for_no_data(server, path, tmp_path):
+    tfsnap.distributed_save(Dataset.range(4).flat_map(lambda _: Dataset.range(9000)), path).wait(
+        120
+    )
+    epochs = []
+    for _ in range(2):
+        server.requests.clear()
+        epochs.append(ints(tfsnap.load(path, cache=tmp_path).global_shuffle(1).batch(1000)))
+        asked = [url for _, url in server.requests if "chunk_" in url]
+        assert bool(asked) == (len(epochs) == 1)
+    assert epochs[0] == epochs[1] == ints(tfsnap.load(path).global_shuffle(1).batch(1000))
+
+
 def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, path, monkeypatch):
     tfsnap.distributed_save(Dataset.from_tensors(7), path).wait(120)
     iterator = iter(tfsnap.load(path))
     monkeypatch.setattr(s3, "_PATIENCE_S", 0)
-    server.faults.append("short")
+    server.faults.extend(["short"] * 2)  # For the kernel's own request, and for boto3's.
     with pytest.raises(tf.errors.UnavailableError, match="chunk_0_0_1"):
         next(iterator)
     assert ints(iterator) == [7]
@@ -225,4 +238,4 @@ def test_records_are_read_from_s3(server, path, tmp_path):
     assert ints(dataset) == [*range(900)]
     for count in (3, 2):
         tfsnap.distributed_save(Dataset.range(count), f"{path}/s", overwrite=True).wait(120)
-    assert ints(tfsnap.load(f"{path}/s")) == [0, 1] and len(keys(server, f"{path}/s/chunks")) == 2
+    assert ints(tfsnap.load(f"{path}/s")) == [0, 1] and len(keys(server, f"{path}/s/chunks")) == 1

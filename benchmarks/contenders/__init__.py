@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Entry(NamedTuple):
     module: str
     label: str
+    apart: bool = False  # Whether it runs in the environment that has no TensorFlow.
 
 
 # By class. Those that use tfsnap's files come after it.
@@ -16,6 +17,8 @@ CONTENDERS = {
     "StockSnappy": Entry("tf_data", "stock, snappy"),
     "TfRecord": Entry("tf_data", "TFRecord"),
     "Grain": Entry("array_record_grain", "Grain"),
-    "LitData": Entry("lit_data", "litData"),
+    "LitData": Entry("lit_data", "litData", apart=True),
+    "Lance": Entry("arrow", "Lance", apart=True),
+    "HuggingFace": Entry("arrow", "datasets", apart=True),
     "Limit": Entry("limit", "limit"),
 }

@@ -57,7 +57,11 @@ class Grain(Contender):
         return dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=processes))
 
     def indexable(self) -> Any:
+        self._records = grain.sources.ArrayRecordDataSource(self.path / "data")
         return self._source().map(lambda record: _decode(self.sample, self.variable, [record]))
+
+    def rows_at(self, source: Any, indices: list[int]) -> Any:
+        return _decode(self.sample, self.variable, self._records.__getitems__(indices))
 
     def row_of(self, element: Any) -> Columns:
         return {key: column[0] for key, column in element.items()}

@@ -4,6 +4,7 @@ import abc
 import ctypes
 import gc
 import itertools
+import os
 import pickle
 import random
 import shutil
@@ -32,6 +33,7 @@ def digests(columns: Columns) -> Iterator[int]:
 
 class Contender(abc.ABC):
     keeps_order = True
+    syncs = False
 
     def __init__(self, path: Path, data: Path):
         """`path` is its own to write; `data` is the file with the pickled workload."""
@@ -79,8 +81,13 @@ class Contender(abc.ABC):
         shutil.rmtree(self.path, ignore_errors=True)
 
     def write(self) -> None:
+        """With the syncs that tfsnap makes by itself: of each file, and of each folder."""
         assert self._write
         self._write()
+        for path in () if self.syncs else (*self.path.rglob("*"), self.path):
+            descriptor = os.open(path, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
 
     def _trial(self, setup: Any, shuffled: bool) -> tuple[float, float]:
         """The seconds to the first batch, and an estimate of those for an epoch."""
@@ -157,6 +164,26 @@ class Contender(abc.ABC):
         assert len(set(got)) > 15 and np.isin(got, expected).all(), "The data differs."
         assert not self.keeps_order or got == list(expected[indices[:20]]), "The rows are others."
         return taken / _POINTS
+
+    def rows_at(self, source: Any, indices: list[int]) -> Any:
+        """A batch of the elements at some indices."""
+        return source[indices]
+
+    def list_read(self) -> float:
+        source, chance = self.indexable(), random.Random(0)
+        lists = [chance.sample(range(self.count), 256) for _ in range(8)]
+        self.rows_at(source, [0])
+        start = time.perf_counter()
+        for indices in lists:
+            batch = self.rows_at(source, indices)
+        taken = time.perf_counter() - start
+        got, expected = (
+            list(digests(self.columns_of(batch))),
+            np.load(self.data.with_suffix(".npy")),
+        )
+        assert len(got) == 256 and np.isin(got, expected).all(), "The data differs."
+        assert not self.keeps_order or got == list(expected[lists[-1]]), "The rows are others."
+        return taken / len(lists)
 
     def restore(self) -> float:
         self.setup = self._best["start"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import litdata
+from torch.utils.data import default_collate
 
 from contenders.base import Contender
 from workloads import Columns
@@ -72,6 +73,10 @@ class LitData(Contender):
 
     def indexable(self) -> Any:
         return litdata.StreamingDataset(str(self.path), item_loader=self._loader())
+
+    def rows_at(self, source: Any, indices: list[int]) -> Any:
+        rows = [source[index] for index in indices]
+        return _as_lists(rows) if self.variable else default_collate(rows)
 
     def resumer(self, steps: int) -> tuple[Callable[[], Any], Any]:
         loader = self.batches(shuffled=True)

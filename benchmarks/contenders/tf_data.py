@@ -60,6 +60,7 @@ class _TfData(Contender):
 
 class Tfsnap(_TfData):
     compression: str | None = None
+    syncs = True
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
         dataset = in_memory(columns)
@@ -71,6 +72,20 @@ class Tfsnap(_TfData):
 
     def indexable(self) -> Any:
         return tfsnap.load(self.path)
+
+    def resumer(self, steps: int) -> tuple[Callable[[], Any], Any]:
+        """With a state as plain data, as Grain and litData have."""
+        iterator = tfsnap.ResumableIterator(self.batches(shuffled=True))
+        for _ in range(steps):
+            next(iterator)
+        state = iterator.get_state()
+
+        def resume() -> Any:
+            restored = tfsnap.ResumableIterator(self.batches(shuffled=True))
+            restored.set_state(state)
+            return next(restored)
+
+        return resume, next(iterator)
 
 
 class TfsnapSnappy(Tfsnap):

@@ -7,6 +7,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "kernels/common/unbuffered_gcs.h"
 #include "tensorflow/core/platform/env.h"
 
 namespace tfsnap {
@@ -16,22 +17,18 @@ using tensorflow::Env;
 bool IsLocal(std::string_view path) { return !absl::StrContains(path, "://"); }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  // Most are small or missing, and asking an object store for the size of a
-  // missing one costs a listing.
-  constexpr size_t kFirstRead = 16 << 10;
+  // Most are small, and asking an object store for a size costs a request. A
+  // file that is still growing reads short; its checksum then tells.
   TFSNAP_ASSIGN(ReadAt read, OpenForReading(path));
-  std::string bytes(kFirstRead, '\0');
-  TFSNAP_ASSIGN(size_t got, read(0, kFirstRead, bytes.data()));
-  if (got == kFirstRead) {
-    // A file that is still growing reads short; its checksum then tells.
-    TFSNAP_ASSIGN(int64_t size, FileSize(path));
-    bytes.resize(std::max<size_t>(size, got));
-    TFSNAP_ASSIGN(size_t more,
-                  read(got, bytes.size() - got, bytes.data() + got));
-    got += more;
+  std::string bytes;
+  for (size_t wanted = 16 << 10;;
+       wanted = std::min<size_t>(16 * wanted, 64 << 20)) {
+    const size_t had = bytes.size();
+    bytes.resize(had + wanted);
+    TFSNAP_ASSIGN(size_t got, read(had, wanted, bytes.data() + had));
+    bytes.resize(had + got);
+    if (got < wanted) return bytes;
   }
-  bytes.resize(got);
-  return bytes;
 }
 
 absl::StatusOr<bool> HasFile(const std::string& path) {
@@ -64,6 +61,7 @@ absl::StatusOr<bool> Exists(const std::string& path) {
 }
 
 absl::StatusOr<ReadAt> OpenForReading(const std::string& path) {
+  if (auto unbuffered = OpenUnbuffered(path)) return *std::move(unbuffered);
   std::unique_ptr<tensorflow::RandomAccessFile> opened;
   TFSNAP_TRY(Env::Default()->NewRandomAccessFile(path, &opened));
   return [file = std::shared_ptr(std::move(opened))](

@@ -16,7 +16,7 @@ Reader::Reader(View view, ReadOptions options)
       view_(std::move(view)),
       cursor_(&view_, options_.row_size),
       decoder_(options_.columns, by_rows_ ? 0 : view_.batch_levels,
-               view_.with_index, view_.remote(), IndexBlocks(view_)) {}
+               view_.with_index, view_.needs_network(), IndexBlocks(view_)) {}
 
 void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
   std::lock_guard lock(plan_mu_);
@@ -28,6 +28,8 @@ void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
 
 std::shared_ptr<ReadAhead::Group> Reader::Plan(size_t most, bool) {
   auto group = std::make_shared<ElementGroup>();
+  // Many iterators give one batch, and after a restore the trainer is waiting.
+  cursor_.Hurry(most == 1 && !Remote());
   while (group->planned.size() < most && group->bytes < kGroupBytes &&
          !group->failure && cursor_.Ready() && !cursor_.AtEnd()) {
     const absl::Status status = cursor_.Next(&group->planned, &group->bytes);

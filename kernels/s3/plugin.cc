@@ -16,6 +16,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "kernels/s3/direct_read.h"
 #include "tensorflow/c/experimental/filesystem/filesystem_interface.h"
 
 namespace tfsnap {
@@ -53,13 +54,34 @@ void Call(Request request, TF_Status* status) { Call(&request, status); }
 
 int64_t Read(const TF_RandomAccessFile* file, uint64_t offset, size_t size,
              char* buffer, TF_Status* status) {
+  const char* path = static_cast<char*>(file->plugin_file);
   Request request{"read",
-                  static_cast<char*>(file->plugin_file),
+                  path,
                   nullptr,
                   {static_cast<int64_t>(offset), static_cast<int64_t>(size)},
                   buffer};
-  Call(&request, status);
-  if (TF_GetCode(status) != TF_OK) return -1;
+  // The other small files are often missing, and only boto3 can tell why.
+  const bool is_data =
+      size > 0 && (size > 16 << 10 || absl::StrContains(path, "/chunks/") ||
+                   absl::StrContains(path, "/tfsnap/index/"));
+  const auto ask = [status](const std::string& bucket) {
+    Request asking{"access", bucket.c_str()};
+    const std::string text = Call(&asking, status);
+    return asking.code == TF_OK ? std::optional(text) : std::nullopt;
+  };
+  const auto got = is_data ? ReadDirectly(path, offset, size, buffer, ask)
+                           : std::optional<size_t>();
+  if (!got.ok())
+    TF_SetStatus(status, TF_CANCELLED,
+                 std::string(got.status().message()).c_str());
+  if (TF_GetCode(status) == TF_CANCELLED) return -1;
+  if (*got) {
+    request.numbers[0] = **got;
+  } else {
+    Call(&request, status);
+    if (TF_GetCode(status) != TF_OK) return -1;
+    if (is_data) NoteFallback();
+  }
   if (request.numbers[0] < size)
     TF_SetStatus(status, TF_OUT_OF_RANGE, "The object ends there.");
   return request.numbers[0];

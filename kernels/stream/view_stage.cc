@@ -30,7 +30,7 @@ ViewStage::ViewStage(Arguments& arguments, bool opens_batches)
         shape.IsFullyDefined() && specs_[c].dtype != tensorflow::DT_VARIANT;
   }
   decoder_.emplace(decoded, rows_are_batches_ ? view_.batch_levels : 1,
-                   view_.with_index, view_.remote(), IndexBlocks(view_));
+                   view_.with_index, view_.needs_network(), IndexBlocks(view_));
 }
 
 std::vector<RowsInRead> ViewStage::ReadsOf(Refs refs) const {

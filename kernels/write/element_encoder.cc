@@ -31,6 +31,12 @@ void PutStrings(const Tensor& tensor, std::string* out) {
   for (const auto& s : all) out->append(s.data(), s.size());
 }
 
+int64_t TokensIn(const Tensor& tensor) {
+  return tensor.dims() == 1 && IsTokenType(tensor.dtype())
+             ? tensor.NumElements()
+             : IndexBuilder::kNotTokens;
+}
+
 void PutField(char tag, std::string_view bytes, std::string* out) {
   out->push_back(tag);
   PutVarint(out, bytes.size());
@@ -39,15 +45,16 @@ void PutField(char tag, std::string_view bytes, std::string* out) {
 
 // Stock spells a ragged tensor's values out as varints. It reads them as plain
 // bytes just as well, and those are far faster both ways.
-bool PutRagged(const Tensor& tensor, std::string* out) {
+bool PutRagged(const Tensor& tensor, std::string* out, int64_t* tokens) {
   if (tensor.dtype() != tensorflow::DT_VARIANT || tensor.dims() != 0) {
     return false;
   }
-  const auto& variant = tensor.scalar<tensorflow::Variant>()();
-  if (variant.TypeName() != kRaggedTypeName) return false;
   tensorflow::VariantTensorData data;
-  variant.Encode(&data);
-  std::string message, inner;
+  tensor.scalar<tensorflow::Variant>()().Encode(&data);
+  if (data.type_name() != kRaggedTypeName) return false;
+  // Each level begins with its size, so it is put together from the inside.
+  thread_local std::string message, inner;
+  message.clear();
   PutField(0x0a, kRaggedTypeName, &message);
   for (const Tensor& part : data.tensors()) {
     inner.clear();
@@ -64,6 +71,7 @@ bool PutRagged(const Tensor& tensor, std::string* out) {
                   VarintSize(message.size()) + message.size(), out);
   PutVarint(out, message.size());
   out->append(message);
+  if (data.tensors_size() == 1) *tokens = TokensIn(data.tensors(0));
   return true;
 }
 
@@ -86,17 +94,10 @@ absl::Status EncodedElement::Encode(const std::vector<Tensor>& element) {
     if (tensorflow::DataTypeCanUseMemcpy(tensor.dtype())) {
       if (tensor.TotalBytes() > kMaxPayload) return TooLarge();
       PutPlain(tensor, &bytes_);
-      if (tensor.dims() == 1 && IsTokenType(tensor.dtype())) {
-        tokens = tensor.NumElements();
-      }
+      tokens = TokensIn(tensor);
     } else if (tensor.dtype() == tensorflow::DT_STRING) {
       PutStrings(tensor, &bytes_);
-    } else if (PutRagged(tensor, &bytes_)) {
-      WireTensor values;
-      if (ParseTokens(bytes().substr(start + kRecordHeader), &values)) {
-        tokens = values.count;
-      }
-    } else {
+    } else if (!PutRagged(tensor, &bytes_, &tokens)) {
       tensorflow::TensorProto proto;
       tensor.AsProtoTensorContent(&proto);
       if (!proto.AppendToString(&bytes_)) return TooLarge();

@@ -73,8 +73,11 @@ absl::StatusOr<std::optional<std::vector<Receipt>>> Writer::Collect(
   for (;; changed_.wait_for(lock, absl::ToChronoMilliseconds(kStagger))) {
     const absl::Time now = timing::Now();
     ticks_uncollected_ = 0;
-    const size_t allowed = std::min<int64_t>(
-        options_.threads, 1 + (now - staging_.started) / kStagger);
+    const size_t allowed =
+        options_.is_worker
+            ? std::min<int64_t>(options_.threads,
+                                1 + (now - staging_.started) / kStagger)
+            : options_.threads;
     while (sees_staging_ && !stopped_ && !no_more_tasks_ &&
            unfinished_.size() < allowed) {
       // The dispatcher is asked on this thread alone, which the service owns,

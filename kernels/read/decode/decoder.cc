@@ -1,8 +1,5 @@
 #include "kernels/read/decode/decoder.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "kernels/common/files.h"
 #include "kernels/read/decode/element_builder.h"
 
@@ -10,31 +7,6 @@ namespace tfsnap {
 namespace {
 
 using tensorflow::Tensor;
-
-// The local file that was read last, kept open for the reads that follow.
-class LastFile {
- public:
-  LastFile() = default;
-  LastFile(const LastFile&) = delete;
-  ~LastFile() { Close(); }
-
-  // A descriptor, or -1.
-  int Open(const Chunk& chunk) {
-    if (std::exchange(chunk_, &chunk) != &chunk) {
-      Close();
-      descriptor_ = open(chunk.path().c_str(), O_RDONLY | O_CLOEXEC);
-    }
-    return descriptor_;
-  }
-
- private:
-  void Close() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  const Chunk* chunk_ = nullptr;
-  int descriptor_ = -1;
-};
 
 bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
   const std::vector<int>& columns = rows.list->columns();
@@ -76,7 +48,6 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
   ReadContext& context = loader_.context();
   BufferPool* const pool = context.pool.get();
   ElementBuilder builder(specs_, batch, with_index_, pool);
-  LastFile file;
   for (size_t i = 0, ahead = 1; i < by_read.size(); ++i) {
     if (i + 1 >= ahead && loader_.ReadsWait()) {
       ahead = i + 1 +
@@ -89,9 +60,10 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
       Chunk& chunk = rows.read->chunk();
       TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));
       const auto read_in_place = [&] {
-        return layout_->TryRead(file.Open(chunk), chunk.compression(),
-                                index->index, rows.in_chunk, rows.count, pool,
-                                builder.data());
+        const std::shared_ptr<OpenFile> file = chunk.file().Local();
+        return file && layout_->TryRead(*file, chunk.compression(),
+                                        index->index, rows.in_chunk, rows.count,
+                                        pool, builder.data());
       };
       if (context.disk.Watch(read_in_place)) {
         TFSNAP_TRY(builder.AddIndexes(rows));

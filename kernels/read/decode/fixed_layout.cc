@@ -11,6 +11,8 @@ namespace {
 
 // Below this, a segment of its own in the read costs more than a copy.
 constexpr size_t kStraightFrom = 2 << 10;
+// Beyond this, an element is half of its block or more.
+constexpr size_t kLargestAlone = 16 << 10;
 
 // The segments of one read. They fill an image of the file's bytes, but for the
 // holes whose bytes go elsewhere.
@@ -63,7 +65,6 @@ class Scatter {
 std::optional<FixedLayout> FixedLayout::Of(absl::Span<const ColumnSpec> specs,
                                            int batch_rank) {
   FixedLayout layout;
-  bool gains = false;
   for (const ColumnSpec& spec : specs) {
     if (!tensorflow::DataTypeCanUseMemcpy(spec.dtype) ||
         spec.shape.dims() < batch_rank) {
@@ -81,17 +82,37 @@ std::optional<FixedLayout> FixedLayout::Of(absl::Span<const ColumnSpec> specs,
                     field.head.size() - kRecordHeader + field.size);
     field.offset = layout.element_bytes_ + field.head.size();
     layout.element_bytes_ = field.offset + field.size + kRecordFooter;
-    gains |= field.size >= kStraightFrom;
+    layout.has_large_values_ |= field.size >= kStraightFrom;
     layout.fields_.push_back(std::move(field));
   }
-  return gains ? std::optional(std::move(layout)) : std::nullopt;
+  return layout;
 }
 
-bool FixedLayout::TryRead(int descriptor, Compression compression,
+bool FixedLayout::TryReadOne(const OpenFile& file, int64_t offset,
+                             absl::Span<char* const> rows) const {
+  char element[kLargestAlone];
+  if (file.Read(offset, element_bytes_, element) != element_bytes_)
+    return false;
+  for (size_t c = 0; c < fields_.size(); ++c) {
+    const Field& field = fields_[c];
+    const char* record = element + field.offset - field.head.size();
+    if (std::string_view(record, field.head.size()) != field.head ||
+        !VerifyPayload(NextPayload(&record)).ok())
+      return false;
+    std::memcpy(rows[c], element + field.offset, field.size);
+  }
+  return true;
+}
+
+bool FixedLayout::TryRead(OpenFile& file, Compression compression,
                           const BlockIndex& index, int64_t first, int64_t count,
                           BufferPool* pool, Column* columns) const {
+  const bool is_alone = count == 1 && element_bytes_ <= kLargestAlone &&
+                        file.has_matched.load(std::memory_order_relaxed);
+  if (!is_alone && !has_large_values_) return false;
   const size_t begin = FindBlock(index.elements, first);
-  const size_t end = FindBlock(index.elements, first + count - 1) + 1;
+  const size_t end =
+      count == 1 ? begin + 1 : FindBlock(index.elements, first + count - 1) + 1;
   for (size_t b = begin; b < end; ++b) {
     const int64_t raw = index.raw[b + 1] - index.raw[b];
     if (raw / element_bytes_ != index.elements[b + 1] - index.elements[b] ||
@@ -108,6 +129,14 @@ bool FixedLayout::TryRead(int descriptor, Compression compression,
                        .value_or(nullptr));
     if (!rows.back()) return false;
   }
+  if (is_alone) {
+    const int64_t offset =
+        index.stored[end] - (index.elements[end] - first) * element_bytes_;
+    if (!TryReadOne(file, offset, rows)) return false;
+    for (size_t c = 0; c < fields_.size(); ++c) columns[c].Fill(1);
+    return true;
+  }
+
   const int64_t size = index.stored[end] - index.stored[begin];
   const std::shared_ptr<char> image = pool->Take(size).value_or(nullptr);
   if (!image) return false;
@@ -131,7 +160,7 @@ bool FixedLayout::TryRead(int descriptor, Compression compression,
     }
     scatter.EndBlock(block(b + 1));
   }
-  if (!scatter.Read(descriptor, index.stored[begin], size) ||
+  if (!scatter.Read(file.descriptor(), index.stored[begin], size) ||
       !scatter.HasChecksums(&index.crcs[begin])) {
     return false;
   }
@@ -157,6 +186,7 @@ bool FixedLayout::TryRead(int descriptor, Compression compression,
     }
     columns[c].Fill(count);
   }
+  file.has_matched.store(true, std::memory_order_relaxed);
   return true;
 }
 

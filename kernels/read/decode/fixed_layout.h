@@ -10,20 +10,21 @@
 #include "kernels/format/block_index.h"
 #include "kernels/format/codec.h"
 #include "kernels/read/decode/column.h"
+#include "kernels/read/snapshot/open_file.h"
 
 namespace tfsnap {
 
 class FixedLayout {
  public:
-  // Nothing unless all columns are plain and of known shapes, and one is large
-  // enough to gain. Their shapes start with `batch_rank` dimensions of batches.
+  // Nothing unless all columns are plain and of known shapes. Their shapes
+  // start with `batch_rank` dimensions of batches.
   static std::optional<FixedLayout> Of(absl::Span<const ColumnSpec> specs,
                                        int batch_rank);
 
   // Adds the elements [first, first + count) of an open chunk of ours to
   // `columns`, checked as any read is. If they are laid out otherwise, or
   // anything fails, it adds none and leaves the verdict to the general reader.
-  bool TryRead(int descriptor, Compression compression, const BlockIndex& index,
+  bool TryRead(OpenFile& file, Compression compression, const BlockIndex& index,
                int64_t first, int64_t count, BufferPool* pool,
                Column* columns) const;
 
@@ -35,7 +36,13 @@ class FixedLayout {
     size_t offset, size;  // Of the values, within the element.
   };
 
+  // One element without the rest of its block, checked by its records'
+  // checksums.
+  bool TryReadOne(const OpenFile& file, int64_t offset,
+                  absl::Span<char* const> rows) const;
+
   std::vector<Field> fields_;
+  bool has_large_values_ = false;
   size_t element_bytes_ = 0;
 };
 

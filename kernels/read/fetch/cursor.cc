@@ -177,10 +177,21 @@ absl::StatusOr<ItemRanges> Cursor::Expand(ItemRanges items, int64_t shift,
 absl::Status Cursor::PlanReads(absl::Span<const ItemRange> ranges,
                                PlannedElement* planned, int64_t* bytes) {
   planned->by_read.reserve(ranges.size());
-  for (const ItemRange& range : ranges) {
-    TFSNAP_TRY(reads_.Plan(range, &planned->by_read, bytes));
-  }
+  for (const ItemRange& range : ranges)
+    TFSNAP_TRY(PlanRead(range, planned, bytes));
   return absl::OkStatus();
+}
+
+absl::Status Cursor::PlanRead(ItemRange range, PlannedElement* planned,
+                              int64_t* bytes) {
+  if (in_a_hurry_ && range.access != ItemRange::kInOrder)
+    range.access = ItemRange::kPoint;
+  return reads_.Plan(range, &planned->by_read, bytes);
+}
+
+void Cursor::Hurry(bool hurries) {
+  in_a_hurry_ = hurries;
+  reads_.set_points_are_alone(hurries);
 }
 
 absl::Status Cursor::Next(std::vector<PlannedElement>* out, int64_t* bytes) {
@@ -247,7 +258,7 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
                                 places.begin() + first + size);
       planned.by_read.reserve(size);
       for (const int32_t place : planned.key.places)
-        TFSNAP_TRY(reads_.Plan(singles[place], &planned.by_read, bytes));
+        TFSNAP_TRY(PlanRead(singles[place], &planned, bytes));
       out->push_back(std::move(planned));
       continue;
     }
@@ -271,7 +282,10 @@ absl::Status Cursor::PlanShares(ItemRanges ranges, int64_t rows,
 absl::StatusOr<PlannedElement> Cursor::Gather(const std::vector<int64_t>& items,
                                               const Dims& outer) {
   TFSNAP_TRY(limit_.Check(items.size()));
+  // Indices in a row, or in the order of the files, do share their blocks.
+  reads_.set_points_are_alone(items.size() == 1 || !absl::c_is_sorted(items));
   ItemRanges ranges;
+  ranges.reserve(items.size());
   for (const int64_t item : items) {
     TFSNAP_TRY(view_.root->Map(0, item, 1, &ranges));
     ranges.back().access = ItemRange::kPoint;

@@ -51,6 +51,11 @@ class Cursor {
   // Ready() and not AtEnd(). An error passes over the item.
   absl::Status Next(std::vector<PlannedElement>* out, int64_t* bytes);
 
+  // While it hurries, it reads only the rows that it plans, and not the runs
+  // that a shuffle takes them from. That is sooner done, and of no use to later
+  // rows.
+  void Hurry(bool hurries);
+
   // Whether each item is one output element, so that Skip can be used.
   bool CanSkip() const;
   // Passes over up to `count` of the items that are ready; says how many.
@@ -78,9 +83,13 @@ class Cursor {
   absl::Status PlanReads(absl::Span<const ItemRange> ranges,
                          PlannedElement* planned, int64_t* bytes);
 
+  absl::Status PlanRead(ItemRange range, PlannedElement* planned,
+                        int64_t* bytes);
+
   View& view_;
   const BatchLimit limit_;
   ReadPlanner reads_;
+  bool in_a_hurry_ = false;
   int64_t epoch_ = 0, item_ = 0, end_ = kEndless;
   // A position that cannot be turned into an item until more is written.
   std::optional<int64_t> pending_examples_;

@@ -17,6 +17,10 @@ class DiskWatch {
   // that does not depend on how busy the cores are.
   template <typename Read>
   auto Watch(const Read& read) {
+    // Asking costs as much as a small read, so a fast disk is only sampled.
+    static thread_local unsigned calls = 0;
+    if (score_.load(std::memory_order_relaxed) == 0 && ++calls % 4 != 0)
+      return read();
     const long before = Sleeps();
     auto result = read();
     const int old = score_.load(std::memory_order_relaxed);

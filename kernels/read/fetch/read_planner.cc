@@ -103,8 +103,11 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
       const int64_t block = packed ? 1 : sizes.block_elements;
       return std::max<int64_t>(read / unit_bytes / block, 1) * block;
     };
-    if (chunk->ours() && !list->remote() && !packed &&
-        (unit_bytes >= kLargeElement ||
+    const bool remote = chunk->remote();
+    const bool is_point = range.access == ItemRange::kPoint &&
+                          range.count == 1 && points_are_alone_;
+    if (chunk->ours() && !remote && !packed &&
+        (is_point || unit_bytes >= kLargeElement ||
          Times(range.count, unit_bytes) >= kLargeRange)) {
       const int64_t first = at - base, step = run(kLocalRead);
       const int64_t count =
@@ -126,9 +129,9 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
     } else if (range.access != ItemRange::kPoint &&
                (range.stride == 1 ||
                 Times(range.stride, unit_bytes * scale) < 2 * kBlockBytes)) {
-      const int64_t step = run(
-          list->remote() && range.access == ItemRange::kInOrder ? kRemoteRead
-                                                                : kLocalRead);
+      const int64_t step =
+          run(remote && range.access == ItemRange::kInOrder ? kRemoteRead
+                                                            : kLocalRead);
       begin = at - (at - base) % step;
       end = begin + step;
     }

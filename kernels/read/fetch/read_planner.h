@@ -23,6 +23,10 @@ class ReadPlanner {
   absl::Status Plan(const ItemRange& range, std::vector<RowsInRead>* by_read,
                     int64_t* bytes);
 
+  // While this is set, a point read shares nothing and is not kept. That suits
+  // indices, which seldom meet in a block, and hardly ever in the next call.
+  void set_points_are_alone(bool alone) { points_are_alone_ = alone; }
+
   void Clear() {
     while (!by_age_.empty()) Drop(Key(by_age_.front()));
   }
@@ -44,6 +48,7 @@ class ReadPlanner {
   void Drop(const Key& key);
 
   const int64_t capacity_;
+  bool points_are_alone_ = false;
   int64_t kept_bytes_ = 0;
   absl::flat_hash_map<Key, Kept> kept_;
   std::list<Key> by_age_;

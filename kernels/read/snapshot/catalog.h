@@ -31,8 +31,8 @@ class Catalog {
 };
 
 // Each returns null if `root` has no such snapshot, or not yet.
-absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(const std::string& root,
-                                                        int components);
+absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(
+    const std::string& root, int components, std::shared_ptr<DiskCache> cache);
 absl::StatusOr<std::unique_ptr<Catalog>> OpenStockCatalog(
     const std::string& root, int components);
 

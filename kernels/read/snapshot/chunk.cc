@@ -29,16 +29,15 @@ absl::StatusOr<Compression> DetectCompression(const ReadAt& read) {
 
 }  // namespace
 
-Chunk::Chunk(const std::string& root, const Header& header,
+Chunk::Chunk(const std::shared_ptr<const ChunkFolder>& folder,
              const Commit& commit)
-    : path_(root + "/chunks/" + commit.ChunkName()),
-      index_path_(root + "/tfsnap/index/" + commit.ChunkName()),
-      components_(header.components),
-      commit_(commit),
+    : path_(folder->root + "/chunks/" + commit.ChunkName()),
+      components_(folder->header.components),
+      file_(std::in_place, folder, commit),
       elements_(commit.elements),
       raw_bytes_(commit.raw_bytes),
       block_elements_(commit.block_elements),
-      compression_(header.compression) {}
+      compression_(folder->header.compression) {}
 
 Chunk::Chunk(std::string path, int components, int64_t elements)
     : path_(std::move(path)),
@@ -74,31 +73,14 @@ absl::StatusOr<std::shared_ptr<const ChunkIndex>> Chunk::Index() {
     return kept_;
   }
   if (auto index = loaded_.lock()) return index;
-  TFSNAP_ASSIGN(ChunkIndex loaded, LoadIndex());
+  ChunkIndex loaded;
+  TFSNAP_ASSIGN(loaded.index, file_->ReadIndex());
   auto index = std::make_shared<const ChunkIndex>(std::move(loaded));
   loaded_ = index;
   // The index of a small chunk takes no more memory than this object, and
   // loading it again would cost as much as reading the data.
   if (index->index.blocks() <= 8) kept_ = index;
   return index;
-}
-
-absl::StatusOr<ChunkIndex> Chunk::LoadIndex() const {
-  TFSNAP_ASSIGN(int64_t size, InFile(path_, FileSize(path_)));
-  if (size != commit_.stored_bytes) {
-    return InFile(path_,
-                  DataLoss("it has ", size, " bytes, and the manifest says ",
-                           commit_.stored_bytes));
-  }
-  TFSNAP_ASSIGN(std::string file, InFile(index_path_, ReadFile(index_path_)));
-  ChunkIndex result;
-  TFSNAP_ASSIGN(result.index, InFile(index_path_, BlockIndex::Parse(file)));
-  if (Crc32c(file) != commit_.index_crc ||
-      result.index.elements.back() != commit_.elements ||
-      result.index.stored.back() != commit_.stored_bytes) {
-    return InFile(index_path_, DataLoss("it is the index of another chunk"));
-  }
-  return result;
 }
 
 absl::StatusOr<ChunkIndex> Chunk::Scan() {
@@ -154,17 +136,15 @@ absl::StatusOr<std::shared_ptr<const Lengths>> Chunk::LengthsOf(int component) {
 absl::Status Chunk::Read(const ChunkIndex& index, size_t begin, size_t end,
                          BufferPool* pool, Elements* out) const {
   out->starts.reserve(index.index.elements[end] - index.index.elements[begin]);
-  return InFile(path_, !ours() ? ReadStock(index, begin, end, pool, out)
-                               : ReadOurs(index.index, begin, end, pool, out));
+  return ours() ? ReadOurs(index.index, begin, end, pool, out)
+                : InFile(path_, ReadStock(index, begin, end, pool, out));
 }
 
 absl::Status Chunk::ReadOurs(const BlockIndex& index, size_t begin, size_t end,
                              BufferPool* pool, Elements* out) const {
   const size_t size = index.stored[end] - index.stored[begin];
   TFSNAP_ASSIGN(std::shared_ptr<char> file, pool->Take(size));
-  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path_));
-  TFSNAP_ASSIGN(size_t got, read(index.stored[begin], size, file.get()));
-  if (got != size) return DataLoss("it is cut short");
+  TFSNAP_TRY(file_->ReadBlocks(index, begin, end, file.get()));
 
   std::shared_ptr<char> decoded;
   bool file_is_used = false;
@@ -172,11 +152,6 @@ absl::Status Chunk::ReadOurs(const BlockIndex& index, size_t begin, size_t end,
     const std::string_view stored(
         file.get() + index.stored[b] - index.stored[begin],
         index.stored[b + 1] - index.stored[b]);
-    if (Crc32c(stored) != index.crcs[b]) {
-      return DataLoss("the block at byte ", index.stored[b],
-                      " fails its checksum, so it has changed or belongs to "
-                      "another chunk");
-    }
     std::optional<std::string_view> raw = RawInPlace(compression_, stored);
     file_is_used |= raw.has_value();
     if (!raw) {
@@ -186,11 +161,13 @@ absl::Status Chunk::ReadOurs(const BlockIndex& index, size_t begin, size_t end,
       }
       char* to = decoded.get() + index.raw[b] - index.raw[begin];
       raw.emplace(to, index.raw[b + 1] - index.raw[b]);
-      TFSNAP_TRY(DecodeBlock(compression_, stored, b == 0, to, raw->size()));
+      TFSNAP_TRY(InFile(
+          path_, DecodeBlock(compression_, stored, b == 0, to, raw->size())));
     }
     // The block's checksum has covered the records' own.
-    TFSNAP_TRY(SplitElements(*raw, index.elements[b + 1] - index.elements[b],
-                             components_, /*verify=*/false, &out->starts));
+    TFSNAP_TRY(InFile(
+        path_, SplitElements(*raw, index.elements[b + 1] - index.elements[b],
+                             components_, /*verify=*/false, &out->starts)));
   }
   if (file_is_used) out->buffers.push_back(std::move(file));
   return absl::OkStatus();

@@ -5,12 +5,14 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "kernels/common/buffer_pool.h"
 #include "kernels/format/manifest.h"
 #include "kernels/format/stock_stream.h"
+#include "kernels/read/snapshot/chunk_file.h"
 
 namespace tfsnap {
 
@@ -20,16 +22,18 @@ struct Elements {
   std::vector<const char*> starts;  // Of each element's first record.
 };
 
-// Thread-safe. It holds no open file, so a reader has one for each thread.
+// Thread-safe.
 class Chunk {
  public:
   // One of ours, with an index file.
-  Chunk(const std::string& root, const Header& header, const Commit& commit);
+  Chunk(const std::shared_ptr<const ChunkFolder>& folder, const Commit& commit);
   // One of stock's, indexed by a scan. `elements` is -1 if its name has none.
   Chunk(std::string path, int components, int64_t elements);
 
   const std::string& path() const { return path_; }
-  bool ours() const { return !index_path_.empty(); }
+  bool ours() const { return file_.has_value(); }
+  ChunkFile& file() const { return *file_; }  // Only of one of ours.
+  bool remote() const { return ours() ? file_->remote() : !IsLocal(path_); }
   int components() const { return components_; }
   // For stock's, known only once Index has succeeded.
   Compression compression() const { return compression_; }
@@ -56,16 +60,15 @@ class Chunk {
                     BufferPool* pool, Elements* out) const;
 
  private:
-  absl::StatusOr<ChunkIndex> LoadIndex() const;
   absl::StatusOr<ChunkIndex> Scan();
   absl::Status ReadOurs(const BlockIndex& index, size_t begin, size_t end,
                         BufferPool* pool, Elements* out) const;
   absl::Status ReadStock(const ChunkIndex& index, size_t begin, size_t end,
                          BufferPool* pool, Elements* out) const;
 
-  const std::string path_, index_path_;
+  const std::string path_;
   const int components_;
-  const Commit commit_;
+  mutable std::optional<ChunkFile> file_;
   std::atomic<int64_t> elements_, raw_bytes_, block_elements_;
   std::atomic<Compression> compression_;
 

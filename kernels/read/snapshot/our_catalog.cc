@@ -15,8 +15,8 @@ namespace {
 
 class OurCatalog : public Catalog {
  public:
-  OurCatalog(std::string root, Header header)
-      : root_(std::move(root)), header_(std::move(header)) {
+  explicit OurCatalog(ChunkFolder folder)
+      : folder_(std::make_shared<ChunkFolder>(std::move(folder))) {
     identity = absl::BytesToHexString(header_.identity);
   }
 
@@ -141,12 +141,13 @@ class OurCatalog : public Catalog {
       return DataLoss("an entry is malformed");
     }
     chunks_crc_ = Crc32c(commit.Encode(), chunks_crc_);
-    chunks.push_back(std::make_shared<Chunk>(root_, header_, commit));
+    chunks.push_back(std::make_shared<Chunk>(folder_, commit));
     return absl::OkStatus();
   }
 
-  const std::string root_;
-  const Header header_;
+  const std::shared_ptr<const ChunkFolder> folder_;
+  const std::string& root_ = folder_->root;
+  const Header& header_ = folder_->header;
   int64_t next_log_ = 0, raw_bytes_ = 0;
   uint32_t part_ = 0;  // The first that has not ended.
   std::map<uint32_t, std::vector<Commit>>
@@ -162,8 +163,8 @@ class OurCatalog : public Catalog {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(const std::string& root,
-                                                        int components) {
+absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(
+    const std::string& root, int components, std::shared_ptr<DiskCache> cache) {
   // The first log file is written after the plan and the spec are whole.
   TFSNAP_ASSIGN(bool begun, HasFile(root + "/tfsnap/manifest"));
   if (!begun) {
@@ -176,7 +177,8 @@ absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(const std::string& root,
   TFSNAP_ASSIGN(std::string file, InFile(path, std::move(read)));
   TFSNAP_ASSIGN(Header header, InFile(path, ParsePlan(file)));
   TFSNAP_TRY(WrongComponents(root, header.components, components));
-  return std::make_unique<OurCatalog>(root, std::move(header));
+  return std::make_unique<OurCatalog>(
+      ChunkFolder{root, std::move(header), std::move(cache)});
 }
 
 }  // namespace tfsnap

@@ -39,7 +39,7 @@ absl::Status WrongComponents(const std::string& root, int stored,
 }
 
 absl::StatusOr<std::unique_ptr<Catalog>> Snapshot::Open() const {
-  TFSNAP_ASSIGN(auto catalog, OpenOurCatalog(root_, components_));
+  TFSNAP_ASSIGN(auto catalog, OpenOurCatalog(root_, components_, cache_));
   if (!catalog) {
     TFSNAP_ASSIGN(catalog, OpenStockCatalog(root_, components_));
   }

@@ -16,13 +16,16 @@ class Snapshot {
   // With `wait`, a snapshot that has not begun is empty so far, not missing.
   // Its keys and tuples must be those of the encoded `spec`, unless that is
   // empty.
-  Snapshot(std::string root, int components, bool wait, std::string spec)
+  Snapshot(std::string root, int components, bool wait, std::string spec,
+           std::shared_ptr<DiskCache> cache)
       : root_(std::move(root)),
         components_(components),
         wait_(wait),
-        spec_(std::move(spec)) {}
+        spec_(std::move(spec)),
+        cache_(std::move(cache)) {}
 
   const std::string& root() const { return root_; }
+  bool is_cached() const { return cache_ != nullptr; }
 
   // One reader's copy of the list of chunks.
   struct Listing {
@@ -51,6 +54,7 @@ class Snapshot {
   const int components_;
   const bool wait_;
   const std::string spec_;
+  const std::shared_ptr<DiskCache> cache_;
   std::mutex mu_;
   std::unique_ptr<Catalog> catalog_;
 };

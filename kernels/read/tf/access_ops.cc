@@ -34,6 +34,7 @@ absl::Status ReadThrough(Chunk* chunk) {
   CtrlC ctrl_c;
   const auto pool = BufferPool::Shared();
   TFSNAP_ASSIGN(auto index, chunk->Index());
+  if (chunk->ours()) TFSNAP_TRY(chunk->file().CheckSize());
   const Offsets& raw = index->index.raw;
   for (size_t begin = 0, end; begin + 1 < raw.size() && chunk->ours();
        begin = end) {

@@ -11,7 +11,7 @@ struct ReadDataset::Lookup {
   std::mutex mu;
   View view;
   Cursor cursor;
-  std::map<int, Decoder> decoders;  // By the rank of the indices.
+  std::optional<Decoder> decoders[2];  // By the rank of the indices.
 };
 
 absl::Status ReadDataset::Gather(const Tensor& indices,
@@ -55,19 +55,18 @@ absl::Status ReadDataset::Gather(const Tensor& indices,
   }
   const Dims outer(indices.dims(), items.size());
   TFSNAP_ASSIGN(PlannedElement planned, lookup.cursor.Gather(items, outer));
-  std::vector<ColumnSpec> specs = columns_;
-  for (ColumnSpec& spec : specs) {
-    if (indices.dims())
-      spec.shape = PartialTensorShape({-1}).Concatenate(spec.shape);
+  std::optional<Decoder>& decoder = lookup.decoders[indices.dims()];
+  if (!decoder) {
+    std::vector<ColumnSpec> specs = columns_;
+    for (ColumnSpec& spec : specs) {
+      if (indices.dims())
+        spec.shape = PartialTensorShape({-1}).Concatenate(spec.shape);
+    }
+    decoder.emplace(specs, planned.batch.size(), lookup.view.with_index,
+                    lookup.view.needs_network(), kShuffleIndexBlocks);
   }
-  Decoder& decoder =
-      lookup.decoders
-          .try_emplace(indices.dims(), specs, planned.batch.size(),
-                       lookup.view.with_index, lookup.view.remote(),
-                       kShuffleIndexBlocks)
-          .first->second;
   lock.unlock();
-  return decoder.Decode(planned.batch, std::move(planned.by_read), out);
+  return decoder->Decode(planned.batch, std::move(planned.by_read), out);
 }
 
 }  // namespace tfsnap

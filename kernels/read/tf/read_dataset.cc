@@ -1,5 +1,6 @@
 #include "kernels/read/tf/read_dataset.h"
 
+#include "absl/strings/str_split.h"
 #include "kernels/common/process_bound.h"
 #include "kernels/read/tf/batch_size_mark.h"
 
@@ -8,6 +9,16 @@ namespace {
 
 using tensorflow::data::kInfiniteCardinality;
 using tensorflow::data::kUnknownCardinality;
+
+// The key of a load that has a cache goes on with its size and its folder.
+std::shared_ptr<DiskCache> CacheOf(const std::string& load) {
+  const std::vector<std::string> words =
+      absl::StrSplit(load, absl::MaxSplits(' ', 2));
+  int64_t bytes;
+  if (words.size() < 3 || !absl::SimpleAtoi(words[1], &bytes) || bytes < 0)
+    return nullptr;
+  return SharedByKey<DiskCache>(load, words[2], bytes);
+}
 
 RowSize SizeOfRow(const std::vector<ColumnSpec>& columns, int batch_rank) {
   RowSize row;
@@ -249,7 +260,7 @@ absl::StatusOr<View> ReadDataset::NewView() const {
         const std::string spec = input(kSpecs).flat<tstring>()(i);
         return SharedByKey<Snapshot>(
             absl::StrCat(load, " ", components, " ", wait, " ", path), path,
-            components, wait, spec);
+            components, wait, spec, CacheOf(load));
       },
       list_input());
 }

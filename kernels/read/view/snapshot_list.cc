@@ -12,7 +12,10 @@ SnapshotList::SnapshotList(std::vector<std::shared_ptr<Snapshot>> snapshots,
     : snapshots_(std::move(snapshots)),
       columns_(std::move(columns)),
       listings_(snapshots_.size()) {
-  for (const auto& snapshot : snapshots_) remote_ |= !IsLocal(snapshot->root());
+  for (const auto& snapshot : snapshots_) {
+    remote_ |= !IsLocal(snapshot->root());
+    needs_network_ |= !IsLocal(snapshot->root()) && !snapshot->is_cached();
+  }
 }
 
 void SnapshotList::NeedFinalOrder() {

@@ -52,6 +52,8 @@ class SnapshotList : public Node {
   int first_column() const { return first_column_; }
   void ShiftColumns(int count) { first_column_ += count; }
   bool remote() const { return remote_; }
+  // Whether a snapshot is remote, and has no cache that may spare the reads.
+  bool needs_network() const { return needs_network_; }
   bool provisional() const;
   int64_t progress() const;
   const std::vector<std::shared_ptr<Snapshot>>& snapshots() const {
@@ -75,7 +77,8 @@ class SnapshotList : public Node {
   int64_t row_length_ = 0, only_chunk_ = -1, item_bytes_ = 0;
   int first_column_ = 0;
   std::unique_ptr<KeptTokens> kept_;
-  bool lists_chunks_ = false, remote_ = false, opened_ = false;
+  bool lists_chunks_ = false, remote_ = false, needs_network_ = false,
+       opened_ = false;
 
   std::vector<Snapshot::Listing> listings_;
   size_t current_ = 0;  // The first snapshot with chunks still to take.

@@ -50,8 +50,8 @@ struct View {
 
   // Refreshes the tree, unless `ready` already holds, and says how things are.
   absl::StatusOr<WaitStatus> Poll(const std::function<bool()>& ready);
-  bool remote() const {
-    return absl::c_any_of(lists, std::mem_fn(&SnapshotList::remote));
+  bool needs_network() const {
+    return absl::c_any_of(lists, std::mem_fn(&SnapshotList::needs_network));
   }
 
   std::unique_ptr<Node> root;

@@ -148,3 +148,13 @@ def output_attrs(spec: Spec) -> dict[str, list[Any]]:
     """The attributes that say what a dataset op yields."""
     flat = tf_private.flat_specs(spec)
     return {"output_types": [s.dtype for s in flat], "output_shapes": [s.shape for s in flat]}
+
+
+def with_dense_rows(spec: Spec) -> Spec:
+    """A row of a ragged tensor is a plain tensor in all but its spec, which this mends."""
+
+    def dense(leaf: Any) -> Any:
+        is_row = isinstance(leaf, tf.RaggedTensorSpec) and leaf.ragged_rank == 0
+        return tf.TensorSpec(leaf.shape, leaf.dtype) if is_row else leaf
+
+    return tf_private.map_leaves(dense, spec)

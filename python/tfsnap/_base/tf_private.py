@@ -4,6 +4,7 @@ Elsewhere, subclasses only override its hooks.
 """
 
 import contextlib
+import ctypes
 import random
 import types
 import weakref
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 from tensorflow.core.framework import function_pb2, tensor_pb2
 from tensorflow.core.protobuf import service_config_pb2, snapshot_pb2, status_pb2, struct_pb2
+from tensorflow.python import _pywrap_tfe
 from tensorflow.python.data.experimental.ops import data_service_ops
 from tensorflow.python.data.ops import dataset_ops, iterator_ops, shuffle_op
 from tensorflow.python.data.util import nest, structure
@@ -53,6 +55,7 @@ to_flat = structure.to_tensor_list
 from_flat = structure.from_compatible_tensor_list
 in_save_context = save_context.in_save_context
 eager_mode = context.eager_mode
+is_eager_now = context.executing_eagerly  # The public one costs a microsecond more.
 global_seed = context.global_seed
 leaves = nest.flatten
 map_leaves = nest.map_structure
@@ -244,6 +247,14 @@ def input_types(node: Any) -> list[tf.DType]:
 def python_callback(token: str) -> Any:
     """What a PyFunc node with that token calls, or None."""
     return script_ops._py_funcs._funcs.get(token)
+
+
+def tensor_makers() -> tuple[Any, Any] | None:
+    """The C++ functions that make an eager tensor's handle, and its Python object from that."""
+    wrapper = ctypes.CDLL(_pywrap_tfe.__file__)
+    handle = getattr(wrapper, "_Z19TFE_NewTensorHandleRKN10tensorflow6TensorEP10TSL_Status", None)
+    tensor = getattr(wrapper, "_Z21EagerTensorFromHandleP16TFE_TensorHandleb", None)
+    return (handle, tensor) if handle and tensor else None
 
 
 def has_started_threads() -> bool:

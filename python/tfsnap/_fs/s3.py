@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import boto3
 import botocore.config
 import botocore.exceptions as botocore_errors
+import botocore.httpsession
+import botocore.session
 from boto3.s3.transfer import TransferConfig
 
 _T = TypeVar("_T")
@@ -28,6 +30,7 @@ _BROKEN = (
     botocore_errors.IncompleteReadError,
 )
 _jitter = random.SystemRandom()  # Leaves the user's seeded generator alone.
+_making_client = threading.Lock()
 closing = threading.Event()  # Once set, nothing is tried again.
 
 
@@ -43,7 +46,12 @@ def _optional_checksums() -> dict[str, str]:
 
 
 @functools.cache
-def _client() -> Any:
+def _session() -> boto3.Session:
+    return boto3.Session()
+
+
+@functools.cache
+def _client(region: str | None = None) -> Any:
     # boto3's own retries end within a second, share one quota, and miss a body that breaks off.
     config = botocore.config.Config(
         **_optional_checksums(),
@@ -54,11 +62,19 @@ def _client() -> Any:
     )
     # S3_ENDPOINT is tensorflow-io's name for it.
     endpoint = None if os.environ.get("AWS_ENDPOINT_URL") else os.environ.get("S3_ENDPOINT")
-    return boto3.Session().client("s3", endpoint_url=endpoint or None, config=config)
+    with _making_client:  # A session is not thread-safe.
+        return _session().client("s3", region, endpoint_url=endpoint or None, config=config)
+
+
+def _forget_clients() -> None:
+    global _making_client
+    _making_client = threading.Lock()
+    _client.cache_clear()
+    _session.cache_clear()
 
 
 # A child that shared its parent's connections would get the replies to another's requests.
-os.register_at_fork(after_in_child=_client.cache_clear)
+os.register_at_fork(after_in_child=_forget_clients)
 
 
 def _object(path: str) -> dict[str, str]:
@@ -144,6 +160,36 @@ def read(path: str, offset: int, size: int) -> bytes:
             return b""
         raise
     return bytes(reply["Body"].read()[:size])
+
+
+@functools.cache
+def _region_of(bucket: str) -> str | None:
+    """boto3 follows a redirection to it by itself. A refusal names it too."""
+    try:
+        reply = _client().head_bucket(Bucket=bucket)
+    except botocore_errors.ClientError as error:
+        reply = error.response
+    return reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region") or None
+
+
+def access(path: str) -> str:
+    """For kernels/s3/direct_read.cc, the lines of its Access; nothing if boto3 must read."""
+    try:
+        bucket = _object(path)["Bucket"]
+        region = _region_of(bucket) or _client().meta.region_name
+        url = _client(region).generate_presigned_url("get_object", {"Bucket": bucket, "Key": "k"})
+        keys = _session().get_credentials().get_frozen_credentials()
+    except (botocore_errors.BotoCoreError, botocore_errors.ClientError):
+        return ""  # The read then meets the same error, and explains it.
+    certificates = (
+        botocore.session.get_session().get_config_variable("ca_bundle")
+        or os.environ.get("REQUESTS_CA_BUNDLE")
+        or botocore.httpsession.get_cert_path(True)
+    )
+    base = url.partition("?")[0].removesuffix("k")
+    return "\n".join(
+        [base, region, keys.access_key, keys.secret_key, keys.token or "", certificates]
+    )
 
 
 @_retried

@@ -32,6 +32,8 @@ def _serve(request: _Request) -> str:
         data = s3.read(path, *request.numbers[:2])
         ctypes.memmove(request.buffer, data, len(data))
         request.numbers[0] = len(data)
+    elif method == "access":
+        return s3.access(path)
     elif method == "stat":
         request.numbers[:] = s3.stat(path)
     elif method == "list":

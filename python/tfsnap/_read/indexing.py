@@ -9,16 +9,36 @@ import tensorflow as tf
 from tfsnap._base import errors, specs, tf_private
 from tfsnap._base.assembly import assembler
 from tfsnap._native.library import ops
+from tfsnap._read.direct_gather import DirectGather
 from tfsnap._read.view import View
 
 
 @tf_private.unconverted
 class Indexer:
     def __init__(self, view: View, reader: tf.data.Dataset):
-        self._spec, self._reader = view.spec, reader
+        self._view, self._spec, self._reader = view, view.spec, reader
         self._one_element = tf_private.flat_specs(view.spec), assembler(view.spec)
+        self._direct: DirectGather | None = None
 
     def __call__(self, index: Any) -> Any:
+        if self._direct and tf_private.is_eager_now():
+            if isinstance(index, int | np.integer) and type(index) is not bool:
+                found = self._direct.one(index) if -(2**63) < index < 2**63 else None
+            else:
+                indices = _as_plain_indices(index)
+                found = None if indices is None else self._direct.many(indices)
+            if found is not None:
+                return found
+        found = self._by_op(index)
+        if (
+            not self._direct
+            and tf.executing_eagerly()
+            and DirectGather.suits(self._view, self._reader)
+        ):
+            self._direct = DirectGather(self._view)
+        return found
+
+    def _by_op(self, index: Any) -> Any:
         if isinstance(index, slice):
             raise TypeError("A dataset takes no slice. Use skip and take, or a list of indices.")
         if type(index) is int and abs(index) < 2**63:
@@ -48,6 +68,15 @@ class Indexer:
             for tensor, expected in zip(tensors, flat, strict=True):
                 tensor.set_shape(expected.shape)
         return assemble(tensors)
+
+
+def _as_plain_indices(index: Any) -> np.ndarray | None:
+    """If it is a list or an array of integers."""
+    if isinstance(index, np.ndarray) or (type(index) is list and index and type(index[0]) is int):
+        indices = np.asarray(index)
+        if indices.ndim == 1 and indices.size and indices.dtype.kind == "i":
+            return np.ascontiguousarray(indices, np.int64)
+    return None
 
 
 def _as_indices(index: Any) -> tf.Tensor:

@@ -1,6 +1,9 @@
 """`tfsnap.load`."""
 
 import dataclasses
+import errno
+import os
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +16,7 @@ from tfsnap._base.clock import CLOCK, Stopwatch
 from tfsnap._base.tf_private import Spec
 from tfsnap._format.plan import compression_name
 from tfsnap._format.snapshot import (
+    OURS,
     SPEC_FILE,
     STOCK_SAVED,
     Snapshot,
@@ -101,6 +105,31 @@ def _as_roots(path: Any) -> list[str | tf.Tensor]:
     ]
 
 
+def _checked_cache(cache: Any, size: Any) -> tuple[str | None, int | None]:
+    if cache is None:
+        if size is not None:
+            raise ValueError("`cache_bytes` needs `cache`, the folder to keep the data in.")
+        return None, None
+    folder = None if isinstance(cache, bool) else files.as_path(cache)
+    if not folder or not files.is_local(folder):
+        raise ValueError(f"`cache` must be a folder on a local disk; got {cache}.")
+    if isinstance(size, float) and size.is_integer():  # Such as 100e9.
+        size = int(size)
+    if size is not None:
+        size = arguments.integer("cache_bytes", size, 0, 2**62)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        os.close(os.open(f"{folder}/tfsnap-usage", os.O_RDWR | os.O_CREAT, 0o666))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # Reading goes on without it.
+            raise ValueError(
+                f"Cannot use {folder} as `cache`: {error.strerror}. Choose a folder to which this "
+                "process can write."
+            ) from error
+        return folder, size or 0
+    return folder, shutil.disk_usage(folder).total // 2 if size is None else size
+
+
 def _chunk_datasets(view: View, snapshot_list: SnapshotList) -> tf.data.Dataset:
     number = tf.TensorSpec([], tf.int64)
     chunks = View(
@@ -126,6 +155,8 @@ def load(
     *,
     timeout: float | None = None,
     columns: Sequence[str | int | tuple[str | int, ...]] | None = None,
+    cache: Any = None,
+    cache_bytes: int | None = None,
 ) -> Dataset:
     """Reads a snapshot from tfsnap, stock `distributed_save` or `Dataset.save`.
 
@@ -146,6 +177,9 @@ def load(
         timeout: The seconds that any wait may go without progress. None is no bound.
         columns: The keys or tuple positions to read, if not all. A tuple of them is a path into
             a nested element, such as `(0, "x")`; a key that only one nested part has needs none.
+        cache: A local folder that keeps what is read, so that later epochs and other processes
+            need not fetch it again.
+        cache_bytes: The most that the folder may hold. By default, half the size of its disk.
 
     Raises:
         tf.errors.NotFoundError: There is no snapshot, and `wait` is false.
@@ -155,6 +189,7 @@ def load(
     """
     timeout = arguments.seconds(timeout)
     roots = _as_roots(path)
+    cache, cache_bytes = _checked_cache(cache, cache_bytes)
     known = [root for root in roots if isinstance(root, str)]
     if len(known) < len(roots):
         if element_spec is None:
@@ -173,7 +208,14 @@ def load(
 
     checked = {snapshot.root for snapshot in snapshots}
     unchecked = b"" if len(snapshots) == len(roots) else specs.encode(stored)
-    load_key = new_key()
+    load_key = f"{new_key()} {cache_bytes} {cache}" if cache else new_key()
+    for snapshot in snapshots if cache else ():
+        if snapshot.layout != OURS:
+            logging.warning(
+                "tfsnap: %s is not cached, since stock has written it with no index to check a "
+                "copy by. Save it again with tfsnap.distributed_save.",
+                snapshot.root,
+            )
     locations = tuple(
         Location(
             root,
@@ -189,7 +231,8 @@ def load(
     if reader_func is not None:
         return reader_func(_chunk_datasets(view, snapshot_list))
     dataset = Dataset(ReadPipeline.of(view, "load"))
-    return record(dataset, load, roots, element_spec, wait=wait, timeout=timeout, columns=columns)
+    options = {"timeout": timeout, "columns": columns, "cache": cache, "cache_bytes": cache_bytes}
+    return record(dataset, load, roots, element_spec, wait=wait, **options)
 
 
 Dataset.load = staticmethod(load)

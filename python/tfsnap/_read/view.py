@@ -22,7 +22,9 @@ def new_key() -> str:
 
 class Location(NamedTuple):
     path: str | tf.Tensor
-    load_key: str  # The datasets from one `load` have the same, and share the open snapshot.
+    # The datasets from one `load` have the same, and share the open snapshot. If it has a cache,
+    # the size and the folder of that follow, each after a space.
+    load_key: str
     wait: bool
     unchecked_spec: bytes  # What the kernel must find there, if nothing could be checked yet.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import arguments, tf_private
+from tfsnap._base import arguments, specs, tf_private
 from tfsnap._read.pipeline import ReadPipeline
 from tfsnap._read.steps.filter import Filter
 from tfsnap._read.steps.map import Map
@@ -129,19 +129,14 @@ def pack(pipeline: ReadPipeline, length: int) -> ReadPipeline:
 
 
 def with_dense_vectors(pipeline: ReadPipeline) -> ReadPipeline:
-    """A row of a ragged tensor is a plain vector in all but its spec, which this mends."""
-
-    def dense(leaf: Any) -> Any:
-        is_row = isinstance(leaf, tf.RaggedTensorSpec) and leaf.ragged_rank == 0
-        return tf.TensorSpec(leaf.shape, leaf.dtype) if is_row else leaf
-
+    """With the rows of ragged tensors as plain vectors."""
     first, *rest = pipeline.steps
     spec = pipeline.stock.element_spec
-    if tf_private.leaves(tf_private.map_leaves(dense, spec)) == tf_private.leaves(spec):
+    if tf_private.leaves(specs.with_dense_rows(spec)) == tf_private.leaves(spec):
         return pipeline
     was_batched = pipeline.batch_levels or any(isinstance(step, Unbatch) for step in rest)
     if isinstance(first, Read) and not was_batched:
-        view = dataclasses.replace(first.view, spec=tf_private.map_leaves(dense, first.view.spec))
+        view = dataclasses.replace(first.view, spec=specs.with_dense_rows(first.view.spec))
         return ReadPipeline.of(view, *first.names).again(rest)
 
     def as_dense(*element: Any) -> Any:  # A function gets and returns such a row as a tensor.

@@ -35,6 +35,9 @@ from tfsnap._write.pipeline import WritePipeline
 
 _MAX_PARTS = 1 << 16
 _OPEN_ENDED_PARTS = 1 << 14
+_COPIED_PART, _LEAST_PART = 32 << 20, 2 << 20  # In bytes.
+_RECORD, _GUESSED_VALUE = 32, 1024
+_CORES_OF_A_WORKER = 4
 _FEW_FILES = 8
 _MAX_THREADS = 256
 _MAX_THREADS_ON_REPLAYED_SOURCE = 8
@@ -214,6 +217,14 @@ def _find_cut(graph: Graph, open_interleaves: set[str], counted: bool, workers: 
     return _Cut(steps, multiple)
 
 
+def _bytes_in(graph: Graph, source: NodeDef, rows: int) -> int:
+    """What the rows of a source will take, counting a guess for each of varying size."""
+    flat = graph.flat_spec(source.name)
+    known = [spec for spec in flat if spec.dtype.is_numeric and spec.shape.is_fully_defined()]
+    plain = sum(spec.shape.num_elements() * spec.dtype.size + _RECORD for spec in known)
+    return int(rows * (plain + (len(flat) - len(known)) * _GUESSED_VALUE))
+
+
 def _choose(graph: Graph, cut: _Cut, seed: int, cycle_length: int, workers: int) -> Choices:
     if cut.steps is None:
         return Choices(seed, cycle_length, None, None, 1, 1)
@@ -230,6 +241,10 @@ def _choose(graph: Graph, cut: _Cut, seed: int, cycle_length: int, workers: int)
         wanted.append(1024)
     if any(node.op == op_kinds.IN_HELPERS for node in tail):
         wanted.append(min(splits // 16, 4096))  # A resume computes each unfinished part again.
+    if source.op in op_kinds.SEEKABLE and not tail and (size := _bytes_in(graph, source, splits)):
+        # With nothing to compute, a part only costs its syncs, and later a file to open.
+        cores = workers * _CORES_OF_A_WORKER or os.cpu_count() or 1
+        wanted = [min(max(size // _COPIED_PART, min(cores, size // _LEAST_PART)), max(wanted))]
     parts = max(min(-(-splits // cut.multiple), max(wanted), _MAX_PARTS), 1)
     return Choices(seed, cycle_length, cut.steps, splits, cut.multiple, parts)
 

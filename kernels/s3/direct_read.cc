@@ -1,0 +1,195 @@
+#include "kernels/s3/direct_read.h"
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "curl/curl.h"
+#include "kernels/common/ctrl_c.h"
+#include "kernels/common/process_bound.h"
+#include "kernels/common/timing.h"
+#include "tensorflow/core/platform/logging.h"
+
+namespace tfsnap {
+
+namespace {
+
+// boto3 renews credentials at least ten minutes before they expire.
+constexpr absl::Duration kAccessLife = absl::Minutes(1);
+// After so many reads in a row that only boto3 could do, it does all for a
+// while.
+constexpr int kMostFallbacks = 64;
+constexpr absl::Duration kPause = absl::Minutes(5);
+constexpr long kConnectSeconds = 10, kSilentSeconds = 20;  // As boto3 is told.
+
+struct Access {
+  std::string url, region, key, secret, token, certificates;
+  absl::Time asked;
+};
+
+// All that the reads of a process share.
+struct Client {
+  // A forked child makes its own, since it must not use its parent's
+  // connections.
+  static Client& Get() {
+    static std::atomic<Client*> current =
+        (curl_global_init(CURL_GLOBAL_DEFAULT), new Client);
+    for (Client* client = current;; client = current) {
+      if (client->made_in == ForkCount()) return *client;
+      current.compare_exchange_strong(client, new Client);
+    }
+  }
+
+  const int made_in = ForkCount();
+  std::mutex mu;
+  std::map<std::string, std::shared_ptr<const Access>> buckets;
+  std::vector<CURL*> idle;  // Each keeps its connection.
+  int fallbacks = 0;
+  absl::Time paused_until = absl::InfinitePast();
+};
+
+std::shared_ptr<const Access> AccessTo(const std::string& bucket,
+                                       const AskForAccess& ask) {
+  Client& client = Client::Get();
+  std::unique_lock lock(client.mu);
+  const absl::Time now = timing::Now();
+  if (now < client.paused_until) return nullptr;
+  std::shared_ptr<const Access>& known = client.buckets[bucket];
+  if (known && now - known->asked < kAccessLife) return known;
+  if (known) {  // The other threads go on with it, while this one asks.
+    Access renewed = *known;
+    renewed.asked = now;
+    known = std::make_shared<Access>(renewed);
+  }
+  lock.unlock();
+  const std::vector<std::string> lines =
+      absl::StrSplit(ask("s3://" + bucket).value_or(""), '\n');
+  if (lines.size() != 6) return nullptr;
+  lock.lock();
+  return client.buckets[bucket] = std::make_shared<Access>(Access{
+             lines[0], lines[1], lines[2], lines[3], lines[4], lines[5], now});
+}
+
+std::string Escaped(std::string_view key) {
+  std::string escaped;
+  for (const unsigned char c : key) {
+    if (absl::ascii_isalnum(c) ||
+        std::string_view("-._~/").find(c) != std::string_view::npos) {
+      escaped += c;
+    } else {
+      absl::StrAppendFormat(&escaped, "%%%02X", c);
+    }
+  }
+  return escaped;
+}
+
+struct Transfer {
+  static size_t Receive(char* bytes, size_t, size_t count, Transfer* self) {
+    if (count > self->size - self->got) return 0;
+    std::copy_n(bytes, count, self->out + self->got);
+    self->got += count;
+    return count;
+  }
+
+  // libcurl calls this at least once a second.
+  static int Progress(Transfer* self, curl_off_t, curl_off_t, curl_off_t,
+                      curl_off_t) {
+    if (timing::Now() - self->began < absl::Milliseconds(200)) return 0;
+    if (!self->ctrl_c) self->ctrl_c.emplace();
+    self->status = self->ctrl_c->Check();
+    return !self->status.ok();
+  }
+
+  char* out;
+  size_t size, got = 0;
+  absl::Time began = timing::Now();
+  std::optional<CtrlC> ctrl_c;
+  absl::Status status;
+};
+
+// The reply's status, or 0 if the transfer broke off.
+long Perform(CURL* curl, const Access& access, std::string_view key,
+             uint64_t offset, Transfer* transfer) {
+  curl_slist* headers = nullptr;
+  const auto add = [&](const std::string& line) {
+    headers = curl_slist_append(headers, line.c_str());
+  };
+  add(absl::StrCat("Range: bytes=", offset, "-", offset + transfer->size - 1));
+  add("x-amz-content-sha256: UNSIGNED-PAYLOAD");
+  if (!access.token.empty()) add("x-amz-security-token: " + access.token);
+  curl_easy_setopt(curl, CURLOPT_URL, (access.url + Escaped(key)).c_str());
+  curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+  curl_easy_setopt(curl, CURLOPT_AWS_SIGV4,
+                   absl::StrCat("aws:amz:", access.region, ":s3").c_str());
+  curl_easy_setopt(curl, CURLOPT_USERNAME, access.key.c_str());
+  curl_easy_setopt(curl, CURLOPT_PASSWORD, access.secret.c_str());
+  curl_easy_setopt(curl, CURLOPT_CAINFO, access.certificates.c_str());
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kSilentSeconds);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::Receive);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Transfer::Progress);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
+  long status = 0;
+  if (curl_easy_perform(curl) == CURLE_OK)
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  curl_slist_free_all(headers);
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<size_t>> ReadDirectly(std::string_view path,
+                                                   uint64_t offset, size_t size,
+                                                   char* out,
+                                                   const AskForAccess& ask) {
+  const std::pair<std::string, std::string_view> place =
+      absl::StrSplit(absl::StripPrefix(path, "s3://"), absl::MaxSplits('/', 1));
+  const auto access = AccessTo(place.first, ask);
+  if (!access) return std::nullopt;
+  Client& client = Client::Get();
+  std::unique_lock lock(client.mu);
+  if (client.idle.empty()) client.idle.push_back(curl_easy_init());
+  CURL* const curl = client.idle.back();
+  client.idle.pop_back();
+  if (!curl) return std::nullopt;
+  lock.unlock();
+
+  Transfer transfer{out, size};
+  const long status = Perform(curl, *access, place.second, offset, &transfer);
+  lock.lock();
+  client.idle.push_back(curl);
+  if (!transfer.status.ok()) return transfer.status;
+  if (status == 206 || status == 416 || (status == 200 && offset == 0)) {
+    client.fallbacks = 0;
+    return status == 416 ? 0 : transfer.got;  // The range starts past the end.
+  }
+  if (status < 500) client.buckets.erase(place.first);
+  return std::nullopt;
+}
+
+void NoteFallback() {
+  Client& client = Client::Get();
+  std::lock_guard lock(client.mu);
+  if (timing::Now() < client.paused_until ||
+      ++client.fallbacks < kMostFallbacks)
+    return;
+  client.fallbacks = 0;
+  client.paused_until = timing::Now() + kPause;
+  LOG(WARNING) << "tfsnap's own requests to S3 fail where boto3's succeed, so "
+                  "it reads through boto3 for now. That is slower, and needs "
+                  "the interpreter's lock.";
+}
+
+}  // namespace tfsnap

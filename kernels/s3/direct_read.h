@@ -1,0 +1,32 @@
+// Reads ranges of objects with TensorFlow's own libcurl, so that no byte and no
+// request needs the interpreter's lock. boto3 finds the credentials and the
+// endpoint, and does again any read that fails here, with retries and a
+// message.
+#ifndef TFSNAP_KERNELS_S3_DIRECT_READ_H_
+#define TFSNAP_KERNELS_S3_DIRECT_READ_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace tfsnap {
+
+// How to reach a bucket, as `access` in python/tfsnap/_fs/s3.py gives it.
+using AskForAccess =
+    std::function<std::optional<std::string>(const std::string& bucket_path)>;
+
+// The bytes read, which are fewer at the object's end; nothing if boto3 is to
+// do it. The only error is that of Ctrl-C.
+absl::StatusOr<std::optional<size_t>> ReadDirectly(std::string_view path,
+                                                   uint64_t offset, size_t size,
+                                                   char* out,
+                                                   const AskForAccess& ask);
+
+// Says that boto3 could do a read that failed here.
+void NoteFallback();
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_KERNELS_S3_DIRECT_READ_H_

@@ -1,0 +1,78 @@
+"""`dataset[i]`, whose later calls take a short cut, gives what the op gives."""
+
+import concurrent.futures
+import random
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfsnap
+from support import Dataset, chunk_files, flip_bit, plain
+from tfsnap._read.indexing import Indexer
+
+ELEMENTS = {
+    "scalars": lambda n: n,
+    "dicts": lambda n: {"x": tf.fill([3, 2], n), "y": (tf.cast(n, tf.float16), n > 5)},
+    "tokens": lambda n: tf.random.stateless_uniform([1024], [n, 0], 0, 2**30, tf.int32),
+    "compressible": lambda n: tf.fill([1024], n),
+    "strings": tf.strings.as_string,
+    "ragged": lambda n: tf.ragged.range([n % 5, 2]),
+    "sparse": lambda n: tf.sparse.from_dense([n, 0, 1]),
+}
+
+
+def without_the_op(monkeypatch, dataset):
+    dataset[0]
+    monkeypatch.setattr(Indexer, "_by_op", None)
+    return dataset
+
+
+@pytest.mark.parametrize("compression", [None, "snappy"])
+@pytest.mark.parametrize("kind", ELEMENTS)
+def test_the_short_cut_gives_the_elements(kind, compression, save, monkeypatch):
+    source, rng = (
+        Dataset.from_tensors(tf.range(300)).unbatch().map(ELEMENTS[kind]),
+        random.Random(0),
+    )
+    path, indices = save(source, compression=compression), rng.choices(range(-300, 300), k=40)
+    expected, batch = list(source), plain(tfsnap.load(path)[indices])
+    dataset = without_the_op(monkeypatch, tfsnap.load(path))
+    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+        got = threads.map(dataset.__getitem__, [*indices, *map(np.int32, indices)])
+        assert [plain(element) for element in got] == [plain(expected[i]) for i in indices] * 2
+    assert plain(dataset[indices]) == plain(dataset[np.array(indices, np.int16)]) == batch
+
+
+def test_a_row_of_a_ragged_source_is_a_tensor(save):
+    rows = tf.ragged.constant([[1, 2], [], [3]])
+    dataset = tfsnap.load(save(Dataset.from_tensor_slices(rows)))
+    assert [plain(dataset[i]) for i in (0, 0, 1, 2)] == [plain(rows[i]) for i in (0, 0, 1, 2)]
+    assert dataset[[2, 0]].to_list() == [[3], [1, 2]]
+
+
+def test_wrong_indices_are_refused_every_time(hundred):
+    dataset = tfsnap.load(hundred)
+    assert int(dataset[3]) == 3
+    for index in (100, -101, 2**63, [0, 100], np.uint64(2**64 - 1)):
+        with pytest.raises(IndexError):
+            dataset[index]
+    for index in (True, 1.0, [True, False], [1, 2.5], slice(2)):
+        with pytest.raises(TypeError):
+            dataset[index]
+    assert int(tf.function(lambda: dataset[4])()) == 4
+
+
+def test_a_read_of_one_element_notices_any_flipped_bit_in_it(save):
+    values = np.arange(4000 * 4, dtype=np.int64).reshape(-1, 4)
+    path = save(Dataset.from_tensors(values).unbatch(), compression=None)
+    (file,) = chunk_files(path)
+    size, dataset = file.stat().st_size // 4000, tfsnap.load(path)
+    assert np.array_equal([dataset[0], dataset[3000]], values[[0, 3000]])
+    for position in range(3000 * size, 3001 * size):
+        dataset[0]
+        flip_bit(file, position)
+        with pytest.raises(tf.errors.DataLossError, match=re.escape(str(file))):
+            dataset[3000]
+        flip_bit(file, position)
