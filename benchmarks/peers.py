@@ -5,6 +5,7 @@ python benchmarks/peers.py --peers_python=PYTHON [WORKLOAD ...]
 
 import collections
 import contextlib
+import json
 import os
 import pickle
 import shutil
@@ -27,6 +28,7 @@ from workloads import WORKLOADS
 PEERS_PYTHON = flags.DEFINE_string("peers_python", sys.executable, "A Python with the other peers.")
 ONLY = flags.DEFINE_list("contenders", list(CONTENDERS), "Which to run; Tfsnap must be one.")
 CHART = flags.DEFINE_string("chart", None, "The image file to draw the chart in.")
+FIGURES = flags.DEFINE_string("figures", None, "A JSON file for the figures as they are taken.")
 REPEATS = flags.DEFINE_integer("repeats", 9, "The most runs of a measurement.", lower_bound=1)
 BUDGET = flags.DEFINE_float("budget", 2, "The seconds after which a contender repeats no more.")
 
@@ -121,6 +123,8 @@ def main(argv: list[str]) -> None:
             (scratch / workload).mkdir()
             results[workload] = _measure(remotes, workload, scratch / workload)
             shutil.rmtree(scratch / workload)
+            if FIGURES.value:
+                Path(FIGURES.value).write_text(json.dumps(results))
     print(peers_report.tables(results))
     if CHART.value:
         peers_report.draw(results, CHART.value)

@@ -11,7 +11,7 @@
 
 namespace {
 
-std::atomic<int64_t> fetched{0}, faults{0};
+std::atomic<int64_t> fetched{0}, requests{0}, faults{0};
 
 std::string OnDisk(std::string_view name) {
   return std::string(name.substr(sizeof "standin://bucket" - 1));
@@ -26,6 +26,9 @@ class StandIn : public tsl::GcsFileSystem {
 
   absl::Status FileExists(absl::string_view name) override {
     return disk_->FileExists(OnDisk(name));
+  }
+  absl::Status IsDirectory(const std::string& name) override {
+    return disk_->IsDirectory(OnDisk(name));
   }
   absl::Status GetFileSize(const std::string& name, uint64_t* size) override {
     return disk_->GetFileSize(OnDisk(name), size);
@@ -51,7 +54,9 @@ class StandIn : public tsl::GcsFileSystem {
       return absl::UnavailableError("The store is busy.");
     const int file = open(OnDisk(name).c_str(), O_RDONLY);
     if (file < 0) return absl::NotFoundError(name);
-    fetched += * got = pread(file, out, size, offset);
+    *got = pread(file, out, size, offset);
+    fetched += *got;
+    ++requests;
     close(file);
     return absl::OkStatus();
   }
@@ -73,5 +78,6 @@ extern "C" bool register_scheme() {
 
 // Since the last call.
 extern "C" int64_t bytes_fetched() { return fetched.exchange(0); }
+extern "C" int requests_made() { return requests.exchange(0); }
 
 extern "C" void fail_requests(int count) { faults = count; }

@@ -28,6 +28,11 @@ def in_one_chunk(columns):
     return Dataset.from_tensors(columns).unbatch()
 
 
+def in_many_chunks(columns):
+    """The kernel reads ahead within a file, so only many files keep a disk waiting for sure."""
+    return Dataset.from_tensor_slices(columns).map(lambda *values: tuple(v + 0 for v in values))
+
+
 def assert_equal(batches, columns, order):
     got = [np.concatenate(column) for column in zip(*batches, strict=True)]
     assert all(np.array_equal(a, b[order]) for a, b in zip(got, columns, strict=True))
@@ -179,7 +184,7 @@ def evict(files):
 def test_a_cold_disk_is_read_by_more_threads(width, shuffled, save):
     count = 8_000_000 // width
     columns = arrays(count, width)
-    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    path = save(in_many_chunks(columns), compression=None)
     dataset = tfsnap.load(path)
     dataset = (dataset.global_shuffle(1) if shuffled else dataset).with_index()
     evict(chunk_files(path))
@@ -204,7 +209,7 @@ def test_many_indices_on_a_cold_disk_do_not_each_hold_a_block(save):
         return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) >> 10
 
     columns = arrays(80_000, 100)
-    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    path = save(in_many_chunks(columns), compression=None)
     indices = np.random.default_rng(0).permutation(80_000)[:20_000]  # 640 MB of blocks.
     evict(chunk_files(path))
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
@@ -215,7 +220,7 @@ def test_many_indices_on_a_cold_disk_do_not_each_hold_a_block(save):
 
 def test_readers_of_a_cold_disk_share_their_threads_and_can_be_dropped(save):
     columns = arrays(96, 140_000)
-    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    path = save(in_many_chunks(columns), compression=None)
     iterators = []
     for skip in range(4):
         evict(chunk_files(path))
@@ -228,7 +233,7 @@ def test_readers_of_a_cold_disk_share_their_threads_and_can_be_dropped(save):
 
 def test_damage_that_is_read_ahead_from_a_cold_disk_comes_up_in_its_place(save):
     columns = arrays(64, 140_000)
-    path = save(Dataset.from_tensor_slices(columns), compression=None)
+    path = save(in_many_chunks(columns), compression=None)
     last = chunk_files(path)[-1]
     flip_bit(last, last.stat().st_size - 100)
     evict(chunk_files(path))

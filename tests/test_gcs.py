@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import gcs_stand_in
 import tfsnap
-from support import Dataset, chunk_files, flip_bit, rows
+from support import Dataset, chunk_files, flip_bit
 
 pytestmark = pytest.mark.slow
 
@@ -35,5 +35,15 @@ def test_only_what_is_needed_is_fetched_and_other_reads_keep_their_buffer(save, 
     with pytest.raises(tf.errors.DataLossError, match=re.escape(gcs_stand_in.url_of(chunk))):
         tfsnap.load(remote)[0]
 
-    Dataset.range(1000).save(str(tmp_path / "stock"), "GZIP")
-    assert rows(tfsnap.load(gcs_stand_in.url_of(tmp_path / "stock"))) == rows(Dataset.range(1000))
+
+@pytest.mark.parametrize("compression", [None, "GZIP", "SNAPPY"])
+def test_a_stock_snapshot_is_read_in_few_requests(compression, tmp_path):
+    tokens = np.random.default_rng(0).integers(0, 50_000, (5000, 1024), np.int32)
+    Dataset.from_tensor_slices(tokens).save(str(tmp_path), compression)
+    remote, store = gcs_stand_in.url_of(tmp_path), gcs_stand_in.library()
+    store.requests_made(), store.bytes_fetched()
+    dataset = tfsnap.load(remote)
+    assert np.array_equal(np.concatenate(list(dataset.batch(256))), tokens)
+    # Once to find its elements, and once to read them.
+    assert store.requests_made() < 30 and store.bytes_fetched() < 2.2 * tokens.nbytes
+    assert np.array_equal(dataset[[4999, 0, 1234]], tokens[[4999, 0, 1234]])

@@ -75,6 +75,39 @@ absl::StatusOr<ReadAt> OpenForReading(const std::string& path) {
   };
 }
 
+absl::StatusOr<ReadAt> OpenForStreaming(const std::string& path, size_t ahead) {
+  struct Held {
+    int64_t begin = 0, last_read = 0;
+    std::string bytes;
+    bool ends_file = false;
+  };
+  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path));
+  if (IsLocal(path)) return read;
+  return [read = std::move(read), ahead = static_cast<int64_t>(ahead),
+          held = std::make_shared<Held>()](
+             int64_t offset, size_t size, char* out) -> absl::StatusOr<size_t> {
+    int64_t end = held->begin + held->bytes.size();
+    if (held->bytes.empty() || offset < held->begin || offset > end + ahead) {
+      *held = {offset, offset, "", false};
+      end = offset;
+    }
+    if (const int64_t lacking = offset + size - end;
+        lacking > 0 && !held->ends_file) {
+      // A reader may look past a stretch before it reads that.
+      const int64_t keep_from = std::min({held->last_read, offset, end});
+      held->bytes.erase(0, keep_from - held->begin);
+      held->begin = keep_from;
+      std::string more(std::max(lacking, ahead), '\0');
+      TFSNAP_ASSIGN(const size_t got, read(end, more.size(), more.data()));
+      held->ends_file = got < more.size();
+      held->bytes.append(more, 0, got);
+    }
+    held->last_read = offset;
+    return held->bytes.copy(
+        out, size, std::min<size_t>(offset - held->begin, held->bytes.size()));
+  };
+}
+
 absl::Status MakeDurable(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, path);

@@ -21,6 +21,9 @@ absl::StatusOr<bool> HasFile(const std::string& path);
 // Whether a file is in its folder. NFS and gcsfuse cache lookups, but not this.
 bool IsListed(const std::string& path);
 absl::StatusOr<ReadAt> OpenForReading(const std::string& path);
+// For small reads that go forward, on one thread. From a store it fetches at
+// least `ahead` bytes with each request.
+absl::StatusOr<ReadAt> OpenForStreaming(const std::string& path, size_t ahead);
 
 // Makes a local file or folder durable, which Env's Sync does not.
 absl::Status MakeDurable(const std::string& path);

@@ -60,12 +60,10 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
       Chunk& chunk = rows.read->chunk();
       TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));
       const auto read_in_place = [&] {
-        const std::shared_ptr<OpenFile> file = chunk.file().Local();
-        return file && layout_->TryRead(*file, chunk.compression(),
-                                        index->index, rows.in_chunk, rows.count,
-                                        pool, builder.data());
+        return layout_->TryRead(chunk, index->index, rows.in_chunk, rows.count,
+                                pool, builder.data());
       };
-      if (context.disk.Watch(read_in_place)) {
+      if (context.disk.Watch(rows.read->bytes(), read_in_place)) {
         TFSNAP_TRY(builder.AddIndexes(rows));
         continue;
       }

@@ -104,11 +104,14 @@ bool FixedLayout::TryReadOne(const OpenFile& file, int64_t offset,
   return true;
 }
 
-bool FixedLayout::TryRead(OpenFile& file, Compression compression,
-                          const BlockIndex& index, int64_t first, int64_t count,
-                          BufferPool* pool, Column* columns) const {
+bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
+                          int64_t first, int64_t count, BufferPool* pool,
+                          Column* columns) const {
+  const Compression compression = chunk.compression();
+  const std::shared_ptr<OpenFile> file = chunk.file().Local();
+  if (!file) return false;
   const bool is_alone = count == 1 && element_bytes_ <= kLargestAlone &&
-                        file.has_matched.load(std::memory_order_relaxed);
+                        chunk.file().MayReadRecords(*file, index);
   if (!is_alone && !has_large_values_) return false;
   const size_t begin = FindBlock(index.elements, first);
   const size_t end =
@@ -132,7 +135,7 @@ bool FixedLayout::TryRead(OpenFile& file, Compression compression,
   if (is_alone) {
     const int64_t offset =
         index.stored[end] - (index.elements[end] - first) * element_bytes_;
-    if (!TryReadOne(file, offset, rows)) return false;
+    if (!TryReadOne(*file, offset, rows)) return false;
     for (size_t c = 0; c < fields_.size(); ++c) columns[c].Fill(1);
     return true;
   }
@@ -160,7 +163,7 @@ bool FixedLayout::TryRead(OpenFile& file, Compression compression,
     }
     scatter.EndBlock(block(b + 1));
   }
-  if (!scatter.Read(file.descriptor(), index.stored[begin], size) ||
+  if (!scatter.Read(file->descriptor(), index.stored[begin], size) ||
       !scatter.HasChecksums(&index.crcs[begin])) {
     return false;
   }
@@ -186,7 +189,6 @@ bool FixedLayout::TryRead(OpenFile& file, Compression compression,
     }
     columns[c].Fill(count);
   }
-  file.has_matched.store(true, std::memory_order_relaxed);
   return true;
 }
 

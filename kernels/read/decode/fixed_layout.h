@@ -10,7 +10,7 @@
 #include "kernels/format/block_index.h"
 #include "kernels/format/codec.h"
 #include "kernels/read/decode/column.h"
-#include "kernels/read/snapshot/open_file.h"
+#include "kernels/read/snapshot/chunk.h"
 
 namespace tfsnap {
 
@@ -21,12 +21,11 @@ class FixedLayout {
   static std::optional<FixedLayout> Of(absl::Span<const ColumnSpec> specs,
                                        int batch_rank);
 
-  // Adds the elements [first, first + count) of an open chunk of ours to
+  // Adds the elements [first, first + count) of a chunk of ours to
   // `columns`, checked as any read is. If they are laid out otherwise, or
   // anything fails, it adds none and leaves the verdict to the general reader.
-  bool TryRead(OpenFile& file, Compression compression, const BlockIndex& index,
-               int64_t first, int64_t count, BufferPool* pool,
-               Column* columns) const;
+  bool TryRead(const Chunk& chunk, const BlockIndex& index, int64_t first,
+               int64_t count, BufferPool* pool, Column* columns) const;
 
  private:
   struct Field {

@@ -41,7 +41,7 @@ absl::Status BlockRead::Read(ReadContext* context) {
   const size_t end = FindBlock(units, end_ - 1) + 1;
   first_unit_ = units[first];
   elements_ = {};
-  TFSNAP_TRY(context->disk.Watch([&] {
+  TFSNAP_TRY(context->disk.Watch(bytes(), [&] {
     return chunk_->Read(*index, first, end, context->pool.get(), &elements_);
   }));
   if (tallied_ < 0) return absl::OkStatus();

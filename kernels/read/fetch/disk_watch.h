@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 
 namespace tfsnap {
 
@@ -14,12 +15,13 @@ namespace tfsnap {
 class DiskWatch {
  public:
   // Runs `read`, and notes whether the thread slept in it. Unlike its duration,
-  // that does not depend on how busy the cores are.
+  // that does not depend on how busy the cores are. It reads about `bytes`.
   template <typename Read>
-  auto Watch(const Read& read) {
+  auto Watch(int64_t bytes, const Read& read) {
     // Asking costs as much as a small read, so a fast disk is only sampled.
     static thread_local unsigned calls = 0;
-    if (score_.load(std::memory_order_relaxed) == 0 && ++calls % 4 != 0)
+    if (bytes < kSmallRead && score_.load(std::memory_order_relaxed) == 0 &&
+        ++calls % 4 != 0)
       return read();
     const long before = Sleeps();
     auto result = read();
@@ -37,6 +39,7 @@ class DiskWatch {
 
  private:
   static constexpr int kSleep = 4;
+  static constexpr int64_t kSmallRead = 64 << 10;
 
   static long Sleeps() {
     rusage usage = {};

@@ -114,7 +114,7 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
           std::min({step - first % step, units - first, range_end - at});
       by_read->push_back(
           {std::make_shared<BlockRead>(chunk, -1, first, first + count,
-                                       count * unit_bytes),
+                                       count * unit_bytes + kBlockBytes),
            list, at, first, count, range.epoch, 0,
            /*alone=*/true});
       *bytes += count * unit_bytes;

@@ -11,6 +11,9 @@
 namespace tfsnap {
 namespace {
 
+// For a stock chunk in a store. The first is the size of stock's snappy frames.
+constexpr size_t kLeastRequest = 256 << 10, kScanRequest = 8 << 20;
+
 // Stock does not always record the compression, so the first record tells.
 absl::StatusOr<Compression> DetectCompression(const ReadAt& read) {
   for (const Compression compression :
@@ -48,7 +51,7 @@ Chunk::Chunk(std::string path, int components, int64_t elements)
       compression_(Compression::kNone) {}
 
 std::string Chunk::CompressionName() const {
-  const auto read = OpenForReading(path_);
+  const auto read = OpenForStreaming(path_, kLeastRequest);
   const auto found = read.ok() ? DetectCompression(*read) : read.status();
   if (!found.ok()) return "unknown";
   if (*found != Compression::kGzip)
@@ -84,7 +87,7 @@ absl::StatusOr<std::shared_ptr<const ChunkIndex>> Chunk::Index() {
 }
 
 absl::StatusOr<ChunkIndex> Chunk::Scan() {
-  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path_));
+  TFSNAP_ASSIGN(ReadAt read, OpenForStreaming(path_, kScanRequest));
   TFSNAP_ASSIGN(compression_, DetectCompression(read));
   CtrlC ctrl_c;
   TFSNAP_ASSIGN(ChunkIndex result, ScanStock(compression_, components_, read,
@@ -179,7 +182,10 @@ absl::Status Chunk::ReadStock(const ChunkIndex& stock, size_t begin, size_t end,
   const size_t size = index.raw[end] - index.raw[begin];
   TFSNAP_ASSIGN(out->buffers.emplace_back(), pool->Take(size));
   char* raw = out->buffers.back().get();
-  TFSNAP_ASSIGN(ReadAt read, OpenForReading(path_));
+  const size_t stored = end < stock.marks.size() ? stock.marks[end].offset -
+                                                       stock.marks[begin].offset
+                                                 : size;
+  TFSNAP_ASSIGN(ReadAt read, OpenForStreaming(path_, stored + kLeastRequest));
   TFSNAP_ASSIGN(
       size_t got,
       StockStream(compression_, read, stock.marks[begin]).Read(raw, size));

@@ -39,6 +39,22 @@ bool ChunkFile::remote() {
   return !all_cached_;
 }
 
+bool ChunkFile::MayReadRecords(const OpenFile& file, const BlockIndex& index) {
+  // An entry in the cache is mended block by block, so its ends say nothing.
+  if (folder_->cache) return false;
+  const int64_t version = file.Version();
+  if (version == matched_version_) return true;
+  // Two more reads are not worth it for a chunk that is seldom asked.
+  if (++times_asked_ < 3) return false;
+  for (const size_t b : {size_t{0}, index.blocks() - 1}) {
+    std::string block(index.stored[b + 1] - index.stored[b], '\0');
+    file.Read(index.stored[b], block.size(), block.data());
+    if (Crc32c(block) != index.crcs[b]) return times_asked_ = 0, false;
+  }
+  matched_version_ = version;
+  return true;
+}
+
 absl::Status ChunkFile::CheckSize() const {
   TFSNAP_ASSIGN(int64_t size, InFile(path(), FileSize(path())));
   if (size == commit_.stored_bytes) return absl::OkStatus();
@@ -92,10 +108,7 @@ absl::Status ChunkFile::ReadBlocks(const BlockIndex& index, size_t begin,
     const char* const filled =
         out + local->Read(index.stored[begin], at(end) - out, out);
     while (begin < end && at(begin + 1) <= filled && matches(begin)) ++begin;
-    if (begin == end) {
-      local->has_matched.store(true, std::memory_order_relaxed);
-      return absl::OkStatus();
-    }
+    if (begin == end) return absl::OkStatus();
     if (at(end) <= filled) {
       while (end - 1 > begin && matches(end - 1)) --end;
     }

@@ -40,6 +40,12 @@ class ChunkFile {
   // from it must be checked, and if that fails, be left to ReadBlocks.
   std::shared_ptr<OpenFile> Local();
 
+  // Whether a record's own checksum is enough for a read of that record from
+  // `file`. It shows damage, but not whose the record is. So the first and the
+  // last block must have matched, since the file was last written to. That
+  // rules out another chunk, and a copy of one that stopped half way.
+  bool MayReadRecords(const OpenFile& file, const BlockIndex& index);
+
   absl::Status CheckSize() const;
   absl::StatusOr<BlockIndex> ReadIndex() const;
   // The stored bytes of the blocks [begin, end), checked.
@@ -54,6 +60,7 @@ class ChunkFile {
   const Commit commit_;
   const bool is_local_;
   std::atomic<bool> has_looked_{false}, all_cached_{false};
+  std::atomic<int64_t> matched_version_{-1}, times_asked_{0};
   std::mutex mu_;
   std::shared_ptr<OpenFile> kept_;  // Guarded by mu_.
 };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 
 namespace tfsnap {
@@ -74,6 +75,11 @@ int64_t OpenFile::size() const { return StatOf(descriptor_).st_size; }
 bool OpenFile::HasNoHoles() const {
   const struct stat found = StatOf(descriptor_);
   return found.st_blocks * 512 >= found.st_size;
+}
+
+int64_t OpenFile::Version() const {
+  const timespec changed = StatOf(descriptor_).st_ctim;
+  return changed.tv_sec * 1'000'000'000 + changed.tv_nsec;
 }
 
 }  // namespace tfsnap

@@ -2,7 +2,6 @@
 #ifndef TFSNAP_KERNELS_READ_SNAPSHOT_OPEN_FILE_H_
 #define TFSNAP_KERNELS_READ_SNAPSHOT_OPEN_FILE_H_
 
-#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,10 +24,8 @@ class OpenFile {
   bool Write(int64_t offset, std::string_view bytes) const;
   int64_t size() const;
   bool HasNoHoles() const;
-
-  // Set once a block of it has matched its index. It is then the right file,
-  // and a record's own checksum is enough for a read of that record.
-  std::atomic<bool> has_matched{false};
+  // A number that changes when the file is written to.
+  int64_t Version() const;
 
  private:
   explicit OpenFile(int descriptor);
