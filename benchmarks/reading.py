@@ -34,7 +34,19 @@ def training(folder: Path) -> None:
         f"Training steps of {held / len(dataset) * 1e3:.0f} ms on all cores: fed by a shuffle, "
         "against batches in memory",
         f"{held / read:.2f}x",
+        "0.95x",
     )
+
+
+def points(folder: Path) -> None:
+    dataset = tfsnap.load(saved(folder, "tokens"))
+    held = tf.constant(workload("tokens").columns["tokens"])
+    indices = np.random.default_rng(0).integers(0, len(held), 10_000).tolist()
+    ours, gathered = medians(
+        lambda: sum(len(dataset[i].shape) for i in indices),
+        lambda: sum(len(tf.gather(held, i).shape) for i in indices),
+    )
+    report("10,000 `dataset[i]` of tokens, against `tf.gather`", versus(ours, gathered), "3x")
 
 
 def restore(folder: Path) -> None:

@@ -36,9 +36,11 @@ SECTIONS = {
         reading.training,
         training.backups,
         training.augmentation,
+        reading.points,
         reading.restore,
         reading.combine,
         writing.save,
+        writing.ragged,
         writing.costly,
         preprocessing.tokenize,
         preprocessing.tokenize_memory,
@@ -51,6 +53,8 @@ SECTIONS = {
         cluster.coordination,
         cluster.simulated,
         object_store.s3,
+        object_store.s3_latency,
+        object_store.gcs,
     )
 }
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 import tfsnap
@@ -80,6 +81,18 @@ def save(folder: Path) -> None:
                 versus(ours, stock),
                 "5x" if name == "rows" else "2x",
             )
+
+
+def ragged(folder: Path) -> None:
+    rows = workload("ragged").columns["tokens"]
+    values = np.concatenate(rows)
+    even = values[: len(values) // len(rows) * len(rows)].reshape(len(rows), -1)
+    ours, dense = medians(
+        _ours(folder, source("ragged"), None),
+        _ours(folder, tf.data.Dataset.from_tensor_slices(even), None),
+        tidy=_tidy(folder),
+    )
+    report("Save ragged rows, against the same bytes dense", versus(ours, dense), "0.5x")
 
 
 def costly(folder: Path) -> None:

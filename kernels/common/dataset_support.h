@@ -132,6 +132,24 @@ class DatasetKernel : public tensorflow::data::DatasetOpKernel {
   }
 };
 
+// An iterator whose state cannot be stored, for the reason
+// `Self::kNoCheckpoint`.
+template <typename Self, typename Base>
+class WithoutCheckpoint : public Base {
+ public:
+  using Base::Base;
+
+ protected:
+  absl::Status SaveInternal(SerializationContext*,
+                            IteratorStateWriter*) override {
+    return absl::UnimplementedError(Self::kNoCheckpoint);
+  }
+  absl::Status RestoreInternal(IteratorContext*,
+                               IteratorStateReader*) override {
+    return absl::UnimplementedError(Self::kNoCheckpoint);
+  }
+};
+
 // Hands out splits from a function of a counter, as the service needs them.
 class CountingSplitProvider : public SplitProvider {
  public:

@@ -13,11 +13,15 @@
 namespace tfsnap {
 namespace {
 
-class PythonIterator : public UnaryIterator<PythonIterator> {
+class PythonIterator
+    : public WithoutCheckpoint<PythonIterator, UnaryIterator<PythonIterator>> {
  public:
   enum Input { kPortions, kInputs, kJob };
   static constexpr int kSingleInputs = kJob;
-  using UnaryIterator::UnaryIterator;
+  static constexpr char kNoCheckpoint[] =
+      "An iterator over from_sequence or from_files has no checkpoint. Save "
+      "the dataset with distributed_save, and iterate over `load`.";
+  using WithoutCheckpoint::WithoutCheckpoint;
 
   static absl::Status Check(const UnaryDataset<PythonIterator>& dataset) {
     if (dataset.list_input().empty() ||
@@ -69,22 +73,7 @@ class PythonIterator : public UnaryIterator<PythonIterator> {
     return absl::OkStatus();
   }
 
-  absl::Status SaveInternal(SerializationContext*,
-                            IteratorStateWriter*) override {
-    return NoCheckpoint();
-  }
-  absl::Status RestoreInternal(IteratorContext*,
-                               IteratorStateReader*) override {
-    return NoCheckpoint();
-  }
-
  private:
-  static absl::Status NoCheckpoint() {
-    return absl::UnimplementedError(
-        "An iterator over from_sequence or from_files has no checkpoint. Save "
-        "the dataset with distributed_save, and iterate over `load`.");
-  }
-
   std::shared_ptr<HelperPool> TakeIdlePool() {
     std::lock_guard lock(notes_->helpers_mu);
     auto& idle = notes_->helpers;

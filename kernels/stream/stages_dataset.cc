@@ -46,11 +46,15 @@ class IteratorStage : public Stage {
   bool ended_ = false;
 };
 
-class StagesIterator : public UnaryIterator<StagesIterator> {
+class StagesIterator
+    : public WithoutCheckpoint<StagesIterator, UnaryIterator<StagesIterator>> {
  public:
   enum Input { kDataset, kStages, kTensors };
   static constexpr int kSingleInputs = kTensors;
-  using UnaryIterator::UnaryIterator;
+  static constexpr char kNoCheckpoint[] =
+      "This `pack_examples` or `batch_by_tokens` has no checkpoint. Make its "
+      "dataset outside tf.function, and use no tf.data service.";
+  using WithoutCheckpoint::WithoutCheckpoint;
 
   static absl::Status Check(const SerializableDataset&) {
     return absl::OkStatus();
@@ -92,22 +96,7 @@ class StagesIterator : public UnaryIterator<StagesIterator> {
     return absl::OkStatus();
   }
 
-  absl::Status SaveInternal(SerializationContext*,
-                            IteratorStateWriter*) override {
-    return NoCheckpoint();
-  }
-  absl::Status RestoreInternal(IteratorContext*,
-                               IteratorStateReader*) override {
-    return NoCheckpoint();
-  }
-
  private:
-  static absl::Status NoCheckpoint() {
-    return absl::UnimplementedError(
-        "This `pack_examples` or `batch_by_tokens` has no checkpoint. Make its "
-        "dataset outside tf.function, and use no tf.data service.");
-  }
-
   std::mutex mu_;
   IteratorContext* ctx_ = nullptr;  // Of the current call.
   StreamContext context_;

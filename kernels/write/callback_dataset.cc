@@ -40,12 +40,16 @@ class CallbackDataset : public DatasetBase {
 
  private:
   static absl::Status NotStorable() {
-    return absl::UnimplementedError("A callback dataset cannot be serialised.");
+    return absl::UnimplementedError(Iterator::kNoCheckpoint);
   }
 
-  class Iterator : public tensorflow::data::DatasetIterator<CallbackDataset> {
+  class Iterator
+      : public WithoutCheckpoint<
+            Iterator, tensorflow::data::DatasetIterator<CallbackDataset>> {
    public:
-    using DatasetIterator::DatasetIterator;
+    static constexpr char kNoCheckpoint[] =
+        "A callback dataset cannot be serialised.";
+    using WithoutCheckpoint::WithoutCheckpoint;
 
     absl::Status Initialize(IteratorContext* ctx) override {
       TFSNAP_ASSIGN(pull_, dataset()->start_(ctx));
@@ -56,14 +60,6 @@ class CallbackDataset : public DatasetBase {
     absl::Status GetNextInternal(IteratorContext* ctx, std::vector<Tensor>* out,
                                  bool* end) override {
       return pull_(ctx, out, end);
-    }
-    absl::Status SaveInternal(SerializationContext*,
-                              IteratorStateWriter*) override {
-      return NotStorable();
-    }
-    absl::Status RestoreInternal(IteratorContext*,
-                                 IteratorStateReader*) override {
-      return NotStorable();
     }
 
    private:

@@ -1,5 +1,6 @@
-// TfsnapGather without the op, for python/tfsnap/_read/indexing.py. Running an
-// eager op takes several times as long as reading a small element does.
+// TfsnapGather without the op, for python/tfsnap/_read/direct_gather.py.
+// Running an eager op takes several times as long as reading a small element
+// does.
 #include "kernels/common/function_kernel.h"
 #include "kernels/read/tf/read_dataset.h"
 

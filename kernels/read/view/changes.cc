@@ -1,7 +1,6 @@
 #include "kernels/read/view/changes.h"
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "kernels/read/view/identity.h"
 
@@ -12,12 +11,7 @@ namespace {
 using Steps = std::vector<std::string>;
 
 std::vector<int64_t> NumbersOf(std::string_view step) {
-  const Steps words = absl::StrSplit(step, ' ');
-  std::vector<int64_t> numbers(words.size() - 1);
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    if (!absl::SimpleAtoi(words[i + 1], &numbers[i])) return {};
-  }
-  return numbers;
+  return NumbersIn(step).value_or(std::vector<int64_t>());
 }
 
 int64_t SnapshotsIn(std::string_view step) {

@@ -30,13 +30,10 @@ class Parser {
   }
 
   absl::Status Step(const std::string& step) {
-    const std::vector<std::string> words = absl::StrSplit(step, ' ');
-    name_ = words[0];
-    args_.assign(words.size() - 1, 0);
-    bool ok = true;
-    for (size_t i = 0; i < args_.size(); ++i) {
-      ok &= absl::SimpleAtoi(words[i + 1], &args_[i]);
-    }
+    const auto numbers = NumbersIn(step);
+    name_ = step.substr(0, step.find(' '));
+    args_ = numbers.value_or(std::vector<int64_t>());
+    bool ok = numbers.has_value();
     if (ok && name_ == "source") {
       TFSNAP_ASSIGN(ok, AddSnapshotList());
       Record(absl::StrCat("source ", ok ? args_[1] : 0));
@@ -349,6 +346,15 @@ class Parser {
 };
 
 }  // namespace
+
+std::optional<std::vector<int64_t>> NumbersIn(std::string_view step) {
+  const std::vector<std::string_view> words = absl::StrSplit(step, ' ');
+  std::vector<int64_t> numbers(words.size() - 1);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (!absl::SimpleAtoi(words[i + 1], &numbers[i])) return std::nullopt;
+  }
+  return numbers;
+}
 
 absl::StatusOr<View> View::Parse(const std::vector<std::string>& steps,
                                  const OpenSnapshot& open,

@@ -23,6 +23,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,9 @@ namespace tfsnap {
 
 using OpenSnapshot = std::function<absl::StatusOr<std::shared_ptr<Snapshot>>(
     int64_t path, int components)>;
+
+// The words of a step after its name, if they are all integers.
+std::optional<std::vector<int64_t>> NumbersIn(std::string_view step);
 
 struct View {
   static absl::StatusOr<View> Parse(
