@@ -8,6 +8,20 @@ namespace {
 
 using tensorflow::shape_inference::ScalarShape;
 using tensorflow::shape_inference::UnknownShape;
+using OpBuilder = tensorflow::register_op::OpDefBuilderWrapper;
+
+// Eager TensorFlow keeps no kernel of an op whose name ends in "Dataset", and
+// making one takes milliseconds. So the ops that each pipeline runs many times
+// have a twin without that ending, for eager calls. Both make the same dataset.
+template <typename Define>
+bool RegisterWithTwin(const std::string& twin, const Define& define) {
+  for (const std::string& name : {twin + "Dataset", twin}) {
+    OpBuilder op(name.c_str());
+    define(op);
+    op();
+  }
+  return true;
+}
 
 // Reads a view; kernels/read/view/view.h describes `steps`.
 //
@@ -25,27 +39,28 @@ using tensorflow::shape_inference::UnknownShape;
 //   TfsnapEpochEndDataset advances it.
 // strict: whether `start` must have the view's lists, and its mixture's sources
 //   and weights.
-REGISTER_OP("TfsnapReadDataset")
-    .Input("paths: string")
-    .Input("loads: string")
-    .Input("waits: bool")
-    .Input("specs: string")
-    .Input("steps: string")
-    .Input("epochs: string")
-    .Input("timeout: double")
-    .Input("start: string")
-    .Input("empty_batch: Tlist")
-    .Output("handle: variant")
-    .Attr("Tlist: list(type) >= 0")
-    .Attr("splits_types: list(int)")
-    .Attr("steady: bool = false")
-    .Attr("strict: bool = true")
-    .Attr("output_types: list(type) >= 1")
-    .Attr("output_shapes: list(shape) >= 1")
-    .SetDoNotOptimize()
-    .SetTypeConstructor(tensorflow::full_type::VariadicTensorContainer(
-        tensorflow::TFT_DATASET, "output_types"))
-    .SetShapeFn(ScalarShape);
+const bool kRead = RegisterWithTwin("TfsnapRead", [](OpBuilder& op) {
+  op.Input("paths: string")
+      .Input("loads: string")
+      .Input("waits: bool")
+      .Input("specs: string")
+      .Input("steps: string")
+      .Input("epochs: string")
+      .Input("timeout: double")
+      .Input("start: string")
+      .Input("empty_batch: Tlist")
+      .Output("handle: variant")
+      .Attr("Tlist: list(type) >= 0")
+      .Attr("splits_types: list(int)")
+      .Attr("steady: bool = false")
+      .Attr("strict: bool = true")
+      .Attr("output_types: list(type) >= 1")
+      .Attr("output_shapes: list(shape) >= 1")
+      .SetDoNotOptimize()
+      .SetTypeConstructor(tensorflow::full_type::VariadicTensorContainer(
+          tensorflow::TFT_DATASET, "output_types"))
+      .SetShapeFn(ScalarShape);
+});
 
 // The elements of a TfsnapReadDataset at a scalar or a vector of indices.
 REGISTER_OP("TfsnapGather")
@@ -104,13 +119,14 @@ REGISTER_OP("TfsnapRegroupDataset")
     .SetShapeFn(ScalarShape);
 
 // Passes its input on, and advances the epoch counter at the end of it.
-REGISTER_OP("TfsnapEpochEndDataset")
-    .Input("input_dataset: variant")
-    .Input("epochs: string")
-    .Output("handle: variant")
-    .Attr("output_types: list(type) >= 1")
-    .Attr("output_shapes: list(shape) >= 1")
-    .SetShapeFn(ScalarShape);
+const bool kEpochEnd = RegisterWithTwin("TfsnapEpochEnd", [](OpBuilder& op) {
+  op.Input("input_dataset: variant")
+      .Input("epochs: string")
+      .Output("handle: variant")
+      .Attr("output_types: list(type) >= 1")
+      .Attr("output_shapes: list(shape) >= 1")
+      .SetShapeFn(ScalarShape);
+});
 
 // Writes parts of a pipeline to `staging`, and yields vectors of receipts.
 //
@@ -206,6 +222,13 @@ REGISTER_OP("TfsnapDatasetFromGraph")
 REGISTER_OP("TfsnapVariantTypes")
     .Input("variants: variant")
     .Output("types: string")
+    .SetShapeFn(UnknownShape);
+
+// A fingerprint of the elements of a variant tensor, and about their size.
+REGISTER_OP("TfsnapDigest")
+    .Input("variants: variant")
+    .Output("fingerprint: int64")
+    .Output("bytes: int64")
     .SetShapeFn(UnknownShape);
 
 // Starts each relative path in `folder`.

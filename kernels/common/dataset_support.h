@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "kernels/format/status.h"
 #include "tensorflow/core/framework/dataset.h"
 #include "tensorflow/core/framework/node_def.pb.h"
@@ -41,7 +42,7 @@ inline bool IsInSave(IteratorContext* ctx) {
 class SerializableDataset : public DatasetBase {
  public:
   explicit SerializableDataset(OpKernelContext* ctx, int single_inputs)
-      : DatasetBase(tensorflow::data::DatasetContext(ctx)),
+      : DatasetBase(ContextOf(ctx->op_kernel())),
         single_inputs_(single_inputs),
         def_(ctx->op_kernel().def()) {
     for (int i = 0; i < ctx->num_inputs(); ++i) {
@@ -110,6 +111,15 @@ class SerializableDataset : public DatasetBase {
   }
 
  private:
+  // What an op's eager twin makes is serialised as the op itself.
+  static tensorflow::data::DatasetContext ContextOf(
+      const tensorflow::OpKernel& kernel) {
+    const std::string op = absl::StrCat(
+        absl::StripSuffix(kernel.type_string(), "Dataset"), "Dataset");
+    return tensorflow::data::DatasetContext(
+        {op, op == kernel.type_string() ? kernel.name() : op});
+  }
+
   const size_t single_inputs_;
   const tensorflow::NodeDef def_;
   std::vector<Tensor> inputs_;

@@ -45,14 +45,13 @@ void Attempt::Begin() {
   began_ = TimeOf(clock);
 }
 
-absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element,
+absl::Status Attempt::Add(const EncodedElement& element,
                           std::optional<int64_t> input, bool compares_values) {
-  TFSNAP_TRY(encoded_.Encode(element));
   std::lock_guard lock(mu_);
   TFSNAP_TRY(status_);
   hash_ = input ? Hash(hash_ >> 32, *input) << 32 |
-                      uint32_t(encoded_.ExtendHash(uint32_t(hash_)))
-                : encoded_.ExtendHash(hash_);
+                      uint32_t(element.ExtendHash(uint32_t(hash_)))
+                : element.ExtendHash(hash_);
   if (++seen_ < task_.committed) return absl::OkStatus();
   if (seen_ == task_.committed) {
     const uint64_t difference =
@@ -64,10 +63,10 @@ absl::Status Attempt::Add(const std::vector<tensorflow::Tensor>& element,
     chunk_name_ =
         absl::StrCat(task_.part, "-", absl::Hex(tensorflow::random::New64()));
     chunk_.emplace(absl::StrCat(staging_->folder, "/", chunk_name_),
-                   staging_->compression, element.size());
+                   staging_->compression, element.tokens().size());
     chunk_opened_ = timing::Now();
   }
-  status_ = chunk_->Add(encoded_);
+  status_ = chunk_->Add(element);
   if (status_.ok() && chunk_->raw_bytes() >= kChunkBytes) status_ = Stage(0);
   if (missed_tick_.load(std::memory_order_relaxed)) StageIfOld();
   return status_;

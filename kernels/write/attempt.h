@@ -41,8 +41,8 @@ class Attempt {
   // A Python function may give other values each time. So for its elements,
   // half of the hash is of the `input` that each comes from, and unless
   // `compares_values` is set, a replay need agree only in that half.
-  absl::Status Add(const std::vector<tensorflow::Tensor>& element,
-                   std::optional<int64_t> input, bool compares_values);
+  absl::Status Add(const EncodedElement& element, std::optional<int64_t> input,
+                   bool compares_values);
   // Each later chunk's receipt says that this input was left out.
   void Skipped(std::string_view input, std::string_view error);
   // Counts as progress.
@@ -64,7 +64,6 @@ class Attempt {
 
   const Task task_;
   Staging* const staging_;
-  EncodedElement encoded_;
   bool replay_differs_ = false;
 
   std::mutex mu_;  // Guards the open chunk.

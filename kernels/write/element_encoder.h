@@ -15,6 +15,9 @@ namespace tfsnap {
 class EncodedElement {
  public:
   absl::Status Encode(const std::vector<tensorflow::Tensor>& element);
+  // The element that `from_tensor_slices` has at `row`, without its tensors.
+  absl::Status EncodeRow(const std::vector<tensorflow::Tensor>& columns,
+                         int64_t row);
 
   std::string_view bytes() const { return bytes_; }
   // For each component: its tokens, or IndexBuilder::kNotTokens.
@@ -24,6 +27,9 @@ class EncodedElement {
   uint64_t ExtendHash(uint64_t hash) const;
 
  private:
+  // The tensors whole, if `row` is negative.
+  absl::Status Put(const std::vector<tensorflow::Tensor>& tensors, int64_t row);
+
   std::string bytes_;
   std::vector<int64_t> tokens_;
   std::vector<uint32_t> crcs_;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 
 namespace tfsnap {
@@ -80,10 +81,23 @@ void PartNotes::Took(std::shared_ptr<const std::string> name, int64_t number) {
   std::lock_guard lock(mu_);
   name_ = std::move(name);
   number_ = number;
+  file_.reset();
+}
+
+void PartNotes::TookFile(const Tensor& name) {
+  std::lock_guard lock(mu_);
+  name_.reset();
+  number_ = -1;
+  file_ = name;
 }
 
 std::string PartNotes::Input() const {
   std::lock_guard lock(mu_);
+  if (file_) {
+    const std::string_view text = file_->scalar<tstring>()();
+    return absl::StrCat("\"", absl::Utf8SafeCEscape(text.substr(0, 1024)),
+                        "\"");
+  }
   if (!name_) return "";
   return number_ < 0 ? *name_ : absl::StrCat(*name_, number_);
 }

@@ -29,6 +29,7 @@ class PartNotes : public tensorflow::ResourceBase {
 
   // The input that is being worked on is `name`, and then any `number`.
   void Took(std::shared_ptr<const std::string> name, int64_t number);
+  void TookFile(const Tensor& name);
   // Empty if none is known.
   std::string Input() const;
   int64_t input_number() const;
@@ -54,6 +55,7 @@ class PartNotes : public tensorflow::ResourceBase {
   mutable std::mutex mu_;
   Attempt* attempt_ = nullptr;
   std::shared_ptr<const std::string> name_;
+  std::optional<Tensor> file_;  // In place of name_.
   int64_t number_ = -1, skipped_ = 0;
   absl::Status failure_;
 };

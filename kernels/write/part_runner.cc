@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "kernels/format/random.h"
 #include "kernels/write/callback_dataset.h"
@@ -24,6 +23,10 @@ void Reseed(int64_t part, tensorflow::GraphDef* graph) {
   }
 }
 
+absl::Status Stopped() {
+  return absl::CancelledError("The writer has stopped.");
+}
+
 }  // namespace
 
 PartRunner::PartRunner(const Pipeline* pipeline,
@@ -38,13 +41,6 @@ PartRunner::PartRunner(const Pipeline* pipeline,
   }
 }
 
-void PartRunner::TookFile(const Tensor& name) {
-  const std::string_view text = name.scalar<tstring>()();
-  notes_->Took(std::make_shared<std::string>(absl::StrCat(
-                   "\"", absl::Utf8SafeCEscape(text.substr(0, 1024)), "\"")),
-               -1);
-}
-
 absl::StatusOr<Feeds> PartRunner::FeedsWatchingFiles(GraphInstance* instance) {
   Feeds feeds = pipeline_->feeds;
   if (pipeline_->files.empty() || pipeline_->files == pipeline_->source) {
@@ -55,7 +51,7 @@ absl::StatusOr<Feeds> PartRunner::FeedsWatchingFiles(GraphInstance* instance) {
     TFSNAP_ASSIGN(std::shared_ptr<IteratorBase> names, Iterate(files, ctx));
     return [this, names](auto* ctx, std::vector<Tensor>* name, bool* end) {
       TFSNAP_TRY(names->GetNext(ctx, name, end));
-      if (!*end) TookFile((*name)[0]);
+      if (!*end) notes_->TookFile((*name)[0]);
       return absl::OkStatus();
     };
   };
@@ -155,7 +151,7 @@ absl::Status PartRunner::NextInRange(std::vector<Tensor>* element, bool* end) {
   if (status.ok() && (source_ended_ = *end)) return status;
   ++position_;
   if (pipeline_->files == pipeline_->source) {
-    status.ok() ? TookFile((*element)[0])
+    status.ok() ? notes_->TookFile((*element)[0])
                 : notes_->Took(numbered_, position_ - 1);
   }
   return status;
@@ -206,10 +202,31 @@ absl::Status PartRunner::Next(std::vector<Tensor>* element, bool* end) {
     TFSNAP_TRY(CheckFolder());  // First, since it may be the cause of an error.
     if (!status.ok() || *end) TFSNAP_TRY(notes_->failure());
     TFSNAP_TRY(Explain(status));
-    if (Cancelled()) return absl::CancelledError("The writer has stopped.");
+    if (Cancelled()) return Stopped();
     if (!*end || range_end_ == part_end_ || source_ended_) return status;
     TFSNAP_TRY(StartGroup());
   }
+}
+
+std::vector<Tensor> PartRunner::ColumnsInMemory() const {
+  if (!indexed_ || pipeline_->output != pipeline_->source ||
+      pipeline_->group > 0)
+    return {};
+  const auto node =
+      absl::c_find_if(pipeline_->graph.node(), [&](const auto& each) {
+        return each.name() == pipeline_->source &&
+               each.op() == "TensorSliceDataset";
+      });
+  if (node == pipeline_->graph.node().end()) return {};
+  std::vector<Tensor> columns;
+  for (const std::string& input : node->input()) {
+    const auto feed = absl::c_find_if(pipeline_->feeds, [&](const auto& each) {
+      return each.first == input;
+    });
+    if (feed == pipeline_->feeds.end()) return {};
+    columns.push_back(feed->second);
+  }
+  return columns;
 }
 
 absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
@@ -218,13 +235,21 @@ absl::Status PartRunner::Run(const Task& task, Attempt* attempt) {
     notes_->Begin(nullptr);
   };
   TFSNAP_TRY(Start(task, attempt));
+  if (const std::vector<Tensor> columns = ColumnsInMemory(); !columns.empty()) {
+    for (; position_ < std::min(part_end_, indexed_size_); ++position_) {
+      if (Cancelled()) return Stopped();
+      TFSNAP_TRY(encoded_.EncodeRow(columns, position_));
+      TFSNAP_TRY(attempt->Add(encoded_, std::nullopt, false));
+    }
+  }
   std::vector<Tensor> element;
   for (bool end = false;;) {
     TFSNAP_TRY(Next(&element, &end));
     if (end) return attempt->Finish(source_ended_);
     std::optional<int64_t> input;
     if (pipeline_->has_helpers) input = notes_->input_number();
-    TFSNAP_TRY(attempt->Add(element, input, pipeline_->compares_values));
+    TFSNAP_TRY(encoded_.Encode(element));
+    TFSNAP_TRY(attempt->Add(encoded_, input, pipeline_->compares_values));
   }
 }
 

@@ -51,7 +51,8 @@ class PartRunner {
   absl::Status Seek(int64_t position);
   absl::Status NextInRange(std::vector<Tensor>* element, bool* end);
   absl::Status StartGroup();
-  void TookFile(const Tensor& name);
+  // The tensors of a `from_tensor_slices` that is the whole pipeline, or none.
+  std::vector<Tensor> ColumnsInMemory() const;
   absl::Status Explain(const absl::Status& error);
   bool Cancelled() const { return params_.cancellation_manager->IsCancelled(); }
 
@@ -77,6 +78,7 @@ class PartRunner {
   std::unique_ptr<IteratorContext> output_ctx_;
   Tensor output_;
   std::unique_ptr<IteratorBase> output_iterator_;
+  EncodedElement encoded_;
 };
 
 }  // namespace tfsnap

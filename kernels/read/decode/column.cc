@@ -19,6 +19,21 @@ void MoveRow(Tensor& row, int64_t n, Tensor* batch) {
             batch->flat<T>().data() + n * row.NumElements());
 }
 
+// Batches use their strings again. `assign` would reallocate one that shrinks,
+// which is then too small for the next batch.
+void Assign(std::string_view text, tensorflow::tstring* to) {
+  constexpr size_t kAlwaysKept = 1 << 10;
+  if (to->type() != tensorflow::tstring::LARGE ||
+      to->capacity() < text.size() ||
+      to->capacity() > std::max(4 * text.size(), kAlwaysKept)) {
+    to->assign(text.data(), text.size());
+    return;
+  }
+  auto& large = reinterpret_cast<TF_TString*>(to)->u.large;
+  large.size = TF_TString_ToInternalSizeT(text.size(), TF_TSTR_LARGE);
+  large.ptr[text.copy(large.ptr, text.size())] = '\0';
+}
+
 }  // namespace
 
 bool ParseFor(const ColumnSpec& spec, std::string_view record,
@@ -108,7 +123,7 @@ absl::Status Column::AddStrings(const WireTensor& wire) {
   if (!ParseStrings(wire, &strings)) return Malformed();
   auto* to =
       reinterpret_cast<tensorflow::tstring*>(data_) + rows_++ * wire.count;
-  for (const std::string_view s : strings) (to++)->assign(s.data(), s.size());
+  for (const std::string_view s : strings) Assign(s, to++);
   return absl::OkStatus();
 }
 

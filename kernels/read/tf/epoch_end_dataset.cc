@@ -69,6 +69,8 @@ class EpochEnd : public UnaryIterator<EpochEnd> {
 REGISTER_KERNEL_BUILDER(
     Name("TfsnapEpochEndDataset").Device(tensorflow::DEVICE_CPU),
     DatasetKernel<UnaryDataset<EpochEnd>>);
+REGISTER_KERNEL_BUILDER(Name("TfsnapEpochEnd").Device(tensorflow::DEVICE_CPU),
+                        DatasetKernel<UnaryDataset<EpochEnd>>);
 
 }  // namespace
 }  // namespace tfsnap

@@ -330,6 +330,8 @@ namespace {
 REGISTER_KERNEL_BUILDER(
     Name("TfsnapReadDataset").Device(tensorflow::DEVICE_CPU),
     DatasetKernel<ReadDataset>);
+REGISTER_KERNEL_BUILDER(Name("TfsnapRead").Device(tensorflow::DEVICE_CPU),
+                        DatasetKernel<ReadDataset>);
 
 }  // namespace
 }  // namespace tfsnap

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfsnap._base import tf_private
 from tfsnap._graph import op_kinds, reader_node
-from tfsnap._graph.graph import Graph
+from tfsnap._graph.graph import Graph, ragged_digest
 from tfsnap._graph.nodes import NodeDef, function_attrs, producer
 from tfsnap._graph.parallelism import make_sequential
 from tfsnap._graph.serialization import serialize_tensors
@@ -49,7 +49,9 @@ def _hash_resource(graph: Graph) -> str:
     return _Hasher(graph).graph()
 
 
-def _hash_tensor(tensor: tf.Tensor) -> str:
+def _hash_tensor(tensor: tf.Tensor, by_digest: bool) -> str:
+    if by_digest and (digest := ragged_digest(tensor)):
+        return _hash("ragged", tensor.shape.as_list(), digest)
     if tensor.dtype in (tf.resource, tf.variant):
         try:
             return _hash_resource(Graph.parse(serialize_tensors([tensor])))
@@ -75,12 +77,14 @@ def _is_dataset(node: NodeDef) -> bool:
 class _Hasher:
     """Hashes each node from its op, its attributes and its inputs' hashes, never its name."""
 
-    def __init__(self, graph: Graph):
-        self._graph = graph
+    def __init__(self, graph: Graph, by_digest: bool = False):
+        self._graph, self._by_digest = graph, by_digest
         self._functions: dict[str, str] = {}
 
     def all_nodes(self) -> dict[str, str]:
-        captured = {name: _hash_tensor(t) for name, t in self._graph.captured.items()}
+        captured = {
+            name: _hash_tensor(t, self._by_digest) for name, t in self._graph.captured.items()
+        }
         return self._nodes(self._graph.upstream(), captured)
 
     def graph(self) -> str:
@@ -140,8 +144,13 @@ class Fingerprint(NamedTuple):
     steps: list[StepHashes]  # Sources first. They only serve to say where two pipelines differ.
 
 
-def fingerprint(pinned: Graph, open_interleaves: set[str]) -> Fingerprint:
-    """Ignores how parallel the pipeline is. It cannot see the code of a Python callback."""
+def fingerprint(
+    pinned: Graph, open_interleaves: set[str], *, by_digest: bool = True
+) -> Fingerprint:
+    """Ignores how parallel the pipeline is. It cannot see the code of a Python callback.
+
+    Without `by_digest`, ragged tensors are hashed as graphs, as they are in older plans.
+    """
     graph = pinned.copy()
     make_sequential(graph, graph.upstream())
     for node in graph.upstream():
@@ -149,7 +158,7 @@ def fingerprint(pinned: Graph, open_interleaves: set[str]) -> Fingerprint:
             graph.bypass(node)
     is_open = [node.name in open_interleaves for node in graph.upstream()]
     graph = graph.pruned()
-    hasher = _Hasher(graph)
+    hasher = _Hasher(graph, by_digest)
     hashes = hasher.all_nodes()
     steps = [hasher.step(node, hashes) for node in graph.upstream()[::-1] if _is_dataset(node)]
     return Fingerprint(_hash(hashes[graph.output], is_open), steps)

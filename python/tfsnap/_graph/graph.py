@@ -14,6 +14,7 @@ What cannot be seen even so is listed by `unseen`.
 import dataclasses
 import itertools
 import secrets
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,7 @@ _NESTED = "_tfsnap_nested"  # Marks the Identity node that stands for a tensor o
 _STAND_INS = ("BatchDatasetV1001", "TfsnapStreamDataset")
 _DATASET_TYPE = b"tensorflow::DatasetVariantWrapper"
 _DATA_TYPES = {b"", b"RaggedTensorVariant", b"tensorflow::Tensor"}  # The last is for sparse ones.
+_digests: dict[int, tuple[int, int]] = {}  # By the id of a tensor that is alive.
 
 
 def _types_in(tensor: tf.Tensor) -> set[bytes]:
@@ -36,6 +38,16 @@ def _types_in(tensor: tf.Tensor) -> set[bytes]:
         return set()
     with tf.device("CPU:0"):
         return set(ops.tfsnap_variant_types(tensor).numpy())
+
+
+def ragged_digest(tensor: tf.Tensor) -> tuple[int, int] | None:
+    """For a tensor that holds ragged tensors, a fingerprint and about its bytes."""
+    if id(tensor) not in _digests and _types_in(tensor) == {b"RaggedTensorVariant"}:
+        with tf.device("CPU:0"):
+            content, size = ops.tfsnap_digest(tensor)
+        _digests[id(tensor)] = int(content), int(size)
+        weakref.finalize(tensor, _digests.pop, id(tensor))
+    return _digests.get(id(tensor))
 
 
 @dataclasses.dataclass

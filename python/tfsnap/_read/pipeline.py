@@ -233,9 +233,8 @@ class ReadPipeline:
         else:
             dataset = self._stream(start, **of_stream)
         if advance_epoch_at_end and ends_epoch:
-            dataset = apply_op(
-                ops.tfsnap_epoch_end_dataset, dataset, dataset.element_spec, self.epoch_key
-            )
+            op = ops.tfsnap_epoch_end if tf.executing_eagerly() else ops.tfsnap_epoch_end_dataset
+            dataset = apply_op(op, dataset, dataset.element_spec, tf.constant(self.epoch_key))
         return dataset
 
     def _stream(

@@ -32,6 +32,8 @@ def build_checkpointable(
     options.experimental_symbolic_checkpoint = True
     if pipeline.fully_fused or not (pipeline.as_view or pipeline.on_shares):
         options.autotune.enabled = False  # As in `Dataset.__iter__`.
+    if pipeline.fully_fused:  # Looking for rewrites takes longer than a restore.
+        options.experimental_optimization.apply_default_optimizations = False
     built = pipeline.build(advance_epoch_at_end=advance_epoch_at_end, start=start).with_options(
         options
     )

@@ -158,15 +158,16 @@ class View:
                 empty = specs.flat_empty_batch(spec)
             paths, load_keys, waits, unchecked = map(list, zip(*locations, strict=True))
             text, strict = start or StartState()
-            variant = ops.tfsnap_read_dataset(
+            op = ops.tfsnap_read if tf.executing_eagerly() else ops.tfsnap_read_dataset
+            variant = op(
                 _strings(paths),
-                load_keys,
-                waits,
-                unchecked,
+                tf.constant(load_keys),
+                tf.constant(waits),
+                tf.constant(unchecked),
                 _strings(steps),
-                self.epoch_key,
+                tf.constant(self.epoch_key),
                 tf.constant(-1 if self.timeout is None else self.timeout, tf.float64),
-                text,
+                tf.constant(text),
                 [*self.tables, *empty],
                 splits_types=specs.splits_types(spec),
                 steady=advance_epoch_at_end,

@@ -1,6 +1,7 @@
 """Deletes a snapshot, and nothing else that is in its folder."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -54,18 +55,18 @@ def reads_from(pipeline: WritePipeline, root: str) -> bool:
         for scope, node in graph.scoped_nodes(graph.upstream())
         if node.op in _READERS
     ]
-    strings = graph.string_arrays(in_functions=True)
+    strings = functools.partial(graph.string_arrays, in_functions=True)
 
     def paths(arrays: list, having: bytes = b"") -> Iterator[str]:
         for name in (name for array in arrays for name in array.flat):
             if 0 < len(name) < _LONGEST_PATH and b"\0" not in name and re.search(having, name):
                 yield os.path.realpath(os.fsdecode(name).removeprefix("file://"))
 
-    if real in paths(strings if any(r is None for r in readers) else readers):
+    if real in paths(strings() if any(r is None for r in readers) else readers):
         return True
     opening = {*op_kinds.PATH_INPUTS, op_kinds.IN_HELPERS}
     reads_files = any(n.op in opening for _, n in graph.scoped_nodes(graph.upstream()))
-    inside = paths(strings if reads_files else [], rb"chunks/|\.shard|tfsnap/plan$")
+    inside = paths(strings() if reads_files else [], rb"chunks/|\.shard|tfsnap/plan$")
     return any(path.startswith(f"{real}/") for path in inside)
 
 

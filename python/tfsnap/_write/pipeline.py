@@ -17,7 +17,7 @@ from tfsnap._format import envelope
 from tfsnap._format.plan import Plan, source_range
 from tfsnap._fs import files
 from tfsnap._graph import op_kinds
-from tfsnap._graph.graph import Graph
+from tfsnap._graph.graph import Graph, ragged_digest
 from tfsnap._graph.nodes import NodeDef
 from tfsnap._graph.paths import depends_on_folder, resolve_paths, resolve_serialized
 from tfsnap._graph.serialization import deserialize_tensors, serialize_tensors
@@ -36,6 +36,8 @@ def _is_plain(tensor: tf.Tensor) -> bool:
 
 
 def _size(tensor: tf.Tensor) -> int:
+    if digest := ragged_digest(tensor):
+        return digest[1]
     if tensor.dtype == tf.string:
         return int(tf.reduce_sum(tf.cast(tf.strings.length(tensor), tf.int64) + 3))
     return int(tensor.shape.num_elements() * tensor.dtype.size) if _is_plain(tensor) else 0
@@ -84,6 +86,7 @@ class WritePipeline:
     def _opaque(self) -> bytes | tf.errors.OpError:
         """Its variants and resources as a graph, or why they have none."""
         tensors = [t for t in self._sent.values() if t.dtype in (tf.variant, tf.resource)]
+        tensors = [t for t in tensors if not ragged_digest(t)]  # Those are only data.
         try:
             return serialize_tensors(tensors) if tensors else b""
         except tf.errors.OpError as error:

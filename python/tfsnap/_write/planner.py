@@ -309,6 +309,12 @@ class _Pinned(NamedTuple):
     open_interleaves: set[str]
     fingerprint: Fingerprint
 
+    def is_that_of(self, earlier: Plan) -> bool:
+        if earlier.fingerprint == self.fingerprint.whole:
+            return True
+        older = fingerprint(self.graph, self.open_interleaves, by_digest=False)
+        return earlier.fingerprint == older.whole
+
 
 def _pinned(dataset: tf.data.Dataset, seed: int, cycle_length: int, *, nested: bool) -> _Pinned:
     """Without `nested`, it sees only the outer pipeline, from which older plans are made."""
@@ -332,10 +338,10 @@ def _pinned(dataset: tf.data.Dataset, seed: int, cycle_length: int, *, nested: b
 def _as_planned(dataset: tf.data.Dataset, earlier: Plan) -> _Pinned:
     choices = earlier.choices
     whole = _pinned(dataset, choices.seed, choices.cycle_length, nested=True)
-    if whole.fingerprint.whole == earlier.fingerprint:
+    if whole.is_that_of(earlier):
         return whole
     outer = _pinned(dataset, choices.seed, choices.cycle_length, nested=False)
-    if outer.fingerprint.whole != earlier.fingerprint:
+    if not outer.is_that_of(earlier):
         raise DifferentPipelineError(whole.fingerprint.steps)
     if choices.cut and yields_remembering_datasets(
         whole.graph, _chain(whole.graph, choices.cut)[-1]
