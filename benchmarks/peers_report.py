@@ -26,22 +26,35 @@ _COLUMNS = (
     ("list", "List of 256", 1e3),
 )
 
+# What the chart shows, against the fastest peer.
+_CHARTED = {
+    "ordered": "An epoch in order",
+    "shuffled": "A shuffled epoch",
+    "cold shuffled": "The same, cold",
+    "point": "One point read",
+    "list": "A list of 256",
+    "first batch": "The first batch",
+    "restore": "A restore",
+    "write": "Writing from memory",
+}
+
 # The heading, the measure, which of ours, and those whose best it is compared with.
 _RATIOS = (
+    *(
+        (f"{heading}, against the fastest peer", measure, "Tfsnap", _PEERS)
+        for measure, heading in _CHARTED.items()
+    ),
     ("In order, against stock", "ordered", "Tfsnap", ["Stock"]),
     ("The same, both with snappy", "ordered", "TfsnapSnappy", ["StockSnappy"]),
-    ("In order, against the fastest peer", "ordered", "Tfsnap", _PEERS),
     ("In order, against the limit", "ordered", "Tfsnap", ["Limit"]),
-    ("Shuffled, against the fastest peer", "shuffled", "Tfsnap", _PEERS),
-    ("Cold and shuffled, against the fastest peer", "cold shuffled", "Tfsnap", _PEERS),
-    ("The same, against the limit's cold read in order", "cold shuffled", "Tfsnap", ["Limit"]),
-    ("Point read, against the fastest peer", "point", "Tfsnap", _PEERS),
-    ("A list of 256, against the fastest peer", "list", "Tfsnap", _PEERS),
-    ("First batch, against the fastest peer", "first batch", "Tfsnap", _PEERS),
-    ("Restore, against the fastest peer", "restore", "Tfsnap", _PEERS),
-    ("Write, against the fastest peer", "write", "Tfsnap", _PEERS),
-    ("Write, against the limit", "write", "Tfsnap", ["Limit"]),
-    ("Write with snappy, against without", "write", "TfsnapSnappy", ["Tfsnap"]),
+    (
+        "Cold and shuffled, against the limit cold and in order",
+        "cold shuffled",
+        "Tfsnap",
+        ["Limit"],
+    ),
+    ("Writing, against the limit", "write", "Tfsnap", ["Limit"]),
+    ("Writing with snappy, against without", "write", "TfsnapSnappy", ["Tfsnap"]),
 )
 
 
@@ -59,6 +72,24 @@ def _ratio(figures: dict[str, float], ours: str, others: Iterable[str]) -> str:
     return f"{_number(min(theirs) / figures[ours])}x" if theirs and ours in figures else ""
 
 
+def _fastest_peer(figures: dict[str, float]) -> str | None:
+    return min((name for name in _PEERS if name in figures), key=figures.__getitem__, default=None)
+
+
+def _costs(results: Results, measure: str) -> str:
+    def cells(figures: Figures, name: str) -> list[str]:
+        seconds = (f"{figures[each][name]:.3f}" for each in (measure, f"{measure} cpu"))
+        return [*seconds, f"{figures[f'{measure} memory'][name]:.0f}"]
+
+    rows = (
+        [workload, *cells(figures, "Tfsnap"), CONTENDERS[peer].label, *cells(figures, peer)]
+        for workload, figures in results.items()
+        if (peer := _fastest_peer(figures[measure]))
+    )
+    units = ["Seconds", "CPU seconds", "MB"]
+    return _table([_CHARTED[measure], *units, "Fastest peer", *units], rows)
+
+
 def tables(results: Results) -> str:
     """tfsnap's speed as ratios, and then each workload's milliseconds and megabytes."""
     ratios = (
@@ -66,6 +97,7 @@ def tables(results: Results) -> str:
         for heading, measure, ours, others in _RATIOS
     )
     made = [_table(["tfsnap's speed", *results], ratios)]
+    made += [_costs(results, measure) for measure in ("ordered", "shuffled")]
     for workload, figures in results.items():
         rows = (
             [entry.label]
@@ -81,27 +113,26 @@ def tables(results: Results) -> str:
 
 
 def draw(results: Results, file: str) -> None:
-    from matplotlib import pyplot  # Only a chart needs it.
+    """A grid of tfsnap's speed against the fastest peer: blue where it wins, and red where not."""
+    from matplotlib import colors, pyplot  # Only a chart needs it.
 
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    figure, panels = pyplot.subplots(1, 2, sharex=True, sharey=True, figsize=(9, 3.8))
-    styles = {"Tfsnap": "oC3", "Stock": "sC0", "TfRecord": "DC9", "Grain": "^C2", "LitData": "vC4"}
-    for panel, measure in zip(panels, ("ordered", "shuffled"), strict=True):
-        for name, style in (styles | {"Limit": "|k"}).items():
-            times = [figures[measure].get(name) for figures in results.values()]
-            if all(times):
-                panel.plot(
-                    [1e3 * t for t in times],
-                    list(results),
-                    style,
-                    label=CONTENDERS[name].label,
-                    ms=7,
-                )
-        panel.set_title("In order" if measure == "ordered" else "Shuffled")
-        panel.set(xscale="log", xlabel="Milliseconds for an epoch (less is better)")
-        panel.xaxis.set_major_formatter("{x:,.0f}")
-        panel.grid(alpha=0.3)
-    panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=6)
-    figure.tight_layout(rect=(0, 0, 1, 0.92))
-    figure.savefig(file, metadata={"Date": None, "Creator": None})
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 10})
+    figure, grid = pyplot.subplots(figsize=(8.5, 5))
+    shade = colors.LogNorm(1 / 12, 12, clip=True)
+    for row, measure in enumerate(_CHARTED):
+        for column, figures in enumerate(results.values()):
+            if peer := _fastest_peer(figures[measure]):
+                ratio = figures[measure][peer] / figures[measure]["Tfsnap"]
+                color = pyplot.get_cmap("RdBu")(0.15 + 0.7 * shade(ratio))
+                grid.add_patch(pyplot.Rectangle((column - 0.5, row - 0.5), 1, 1, fc=color, ec="w"))
+                grid.text(column, row, f"{_number(ratio)}x", ha="center", size=12, weight="bold")
+                grid.text(column, row + 0.32, CONTENDERS[peer].label, ha="center", size=8)
+    grid.set_xticks(range(len(results)), results)
+    grid.set_yticks(range(len(_CHARTED)), _CHARTED.values())
+    grid.set(xlim=(-0.5, len(results) - 0.5), ylim=(len(_CHARTED) - 0.5, -0.5), frame_on=False)
+    grid.tick_params(length=0, labeltop=True, labelbottom=False)
+    grid.set_title(
+        "tfsnap's speed against the fastest peer (blue is faster, red is slower)", pad=12
+    )
+    figure.tight_layout()
+    figure.savefig(file, metadata={"Date": None, "Creator": None} if file.endswith("svg") else None)

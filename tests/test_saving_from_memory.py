@@ -16,7 +16,7 @@ SOURCES = {
     "strings": lambda: {"a": [b"x" * n for n in range(50)], "b": [[b"", b"\xff\0"]] * 50},
     "ragged": lambda: (tf.ragged.range(np.arange(50) % 7), tf.ragged.constant([[[b"a"], []]] * 50)),
     "sparse": lambda: tf.sparse.from_dense(np.eye(50, dtype=np.int64)),
-    "a slice of a tensor": lambda: tf.range(51, dtype=tf.int16)[1:],
+    "a slice of a tensor": lambda: tf.range(51)[1:],
 }
 
 
