@@ -29,6 +29,12 @@ def test_the_rows_and_their_bytes_are_those_of_any_other_pipeline(kind, save):
     assert rows(tfsnap.load(paths[0])) == rows(source)
 
 
+def test_ragged_rows_are_stored_as_plain_bytes(save):
+    values = np.arange(1000, 1040, dtype=np.int32)
+    path = save(Dataset.from_tensor_slices(tf.ragged.constant([values])), compression=None)
+    assert values.tobytes() in chunk_files(path)[0].read_bytes()
+
+
 @pytest.mark.parametrize("is_older", [False, True])
 def test_a_resume_tells_one_ragged_source_from_another(is_older, tmp_path, monkeypatch):
     def save(values):

@@ -25,7 +25,7 @@ struct Values {
 
   template <typename T>
   absl::Span<const T> as() const {
-    return {static_cast<const T*>(data) + first, static_cast<size_t>(count)};
+    return absl::Span<const T>(static_cast<const T*>(data) + first, count);
   }
   std::string_view plain() const {
     const size_t size = tensorflow::DataTypeSize(dtype);
