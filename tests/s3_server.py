@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
 import boto3
@@ -23,6 +24,9 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         owner.requests.append((self.command, self.path))
         time.sleep(owner.delay)
+        if stall := owner.stall:
+            stall.clients.append(self.headers.get("User-Agent", ""))
+            stall.over.wait()
         if owner.is_old and any("checksum" in name.lower() for name in self.headers):
             return self.send_error(400)
         fault = owner.take_fault() if self.command == "GET" and "/chunks/" in self.path else None
@@ -71,7 +75,7 @@ class S3Server:
 
     def __init__(self):
         self.delay, self.bytes_sent, self.faults = 0.0, 0, collections.deque()
-        self.is_down = lambda path: False
+        self.is_down, self.stall = lambda path: False, None
         self.is_old, self.requests = False, collections.deque(maxlen=10_000)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.moto_port = free.getsockname()[1]
@@ -104,6 +108,16 @@ class S3Server:
             aws_access_key_id="test",
             aws_secret_access_key="test",
         )
+
+    @contextlib.contextmanager
+    def stalled(self):
+        """Answers nothing meanwhile, and lists the clients that have asked."""
+        stall = self.stall = types.SimpleNamespace(clients=[], over=threading.Event())
+        try:
+            yield stall.clients
+        finally:
+            self.stall = None
+            stall.over.set()
 
     def take_fault(self):
         try:

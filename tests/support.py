@@ -58,6 +58,11 @@ def parts_of(path):
     return len({commit.part for commit in read_log(str(path), plan) if commit.elements})
 
 
+def in_parts(count):
+    """`range`, with a step to compute. Without one, so little data is saved as a single chunk."""
+    return Dataset.range(count).map(tf.identity)
+
+
 def chunk_files(path):
     def order(file):
         return [int(n) for n in file.name.split("_")[2:0:-1]]

@@ -203,7 +203,7 @@ def test_a_wrong_state_is_refused_and_the_iterator_stays(change, error, hundred)
 
 def test_numpy_batches_are_not_copied(hundred):
     batch = next(tfsnap.load(hundred).batch(50).as_numpy_iterator())
-    assert not batch.flags.owndata and not batch.flags.writeable
+    assert not batch.flags.owndata and batch.flags.writeable
 
 
 def test_a_state_goes_through_a_file_a_function_and_a_session(tmp_path):

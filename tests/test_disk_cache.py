@@ -4,6 +4,7 @@ import pickle
 import random
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,6 +132,9 @@ def test_a_cache_that_is_deleted_in_use_does_no_harm(save, cache):
         for n, batch in enumerate(dataset):
             assert np.array_equal(batch, data[16 * n : 16 * n + 16])
             shutil.rmtree(cache, ignore_errors=True)
+    assert sum(map(len, dataset)) == len(data) and used(cache) > data.nbytes
+    held = [file.resolve() for file in Path("/proc/self/fd").iterdir()]
+    assert not [file for file in held if file.parent == cache and not file.exists()]
 
 
 def test_a_snapshot_is_cached_as_it_is_followed(tmp_path, cache):
@@ -209,4 +213,4 @@ def test_wrong_arguments_are_named(hundred, cache):
     ]:
         with pytest.raises((ValueError, TypeError), match=words):
             tfsnap.load(hundred, **arguments)
-    assert len(tfsnap.load(hundred, cache=str(cache), cache_bytes=1e9)) == 100
+    assert len(tfsnap.load(hundred, cache=str(cache), cache_bytes=1e9 / 3)) == 100

@@ -78,19 +78,19 @@ def test_a_read_of_one_element_notices_any_flipped_bit_in_it(save):
         flip_bit(file, position)
 
 
-@pytest.mark.parametrize("share", [1, 0.6])
+@pytest.mark.parametrize(("start", "share"), [(0, 1), (0, 0.6), (0.3, 0.6)])
 @pytest.mark.parametrize("while_open", [False, True])
-def test_a_read_of_one_element_notices_another_chunk_copied_over_its_own(share, while_open, save):
+def test_a_read_of_one_element_notices_another_chunks_bytes(start, share, while_open, save):
     values = np.arange(8000 * 4, dtype=np.int64).reshape(-1, 4)
     ours, other = (
         save(Dataset.from_tensors(rows).unbatch(), compression=None) for rows in (values, -values)
     )
     (file,), dataset = chunk_files(ours), tfsnap.load(ours)
     if while_open:
-        assert np.array_equal(dataset[list(range(9))], values[:9])
+        assert np.array_equal(dataset[[0, 3000, 7999]], values[[0, 3000, 7999]])
     foreign = chunk_files(other)[0].read_bytes()
     with file.open("r+b") as opened:
-        opened.write(foreign[: int(share * len(foreign))])
+        opened.write(foreign[opened.seek(int(start * len(foreign))) : int(share * len(foreign))])
     for _ in range(5):
         assert share == 1 or np.array_equal(dataset[7999], values[7999])
         with pytest.raises(tf.errors.DataLossError, match=re.escape(str(file))):

@@ -7,8 +7,8 @@ from tensorflow.python.data.experimental.ops.distribute import compute_batch_siz
 from tensorflow.python.framework import config
 
 import tfsnap
+from keras_runs import Interrupt, Stop, fit, pairs
 from support import Dataset, costly_identity, ints
-from test_keras import Stop, fit, pairs
 
 BATCHED = {
     "batch": lambda d: d.batch(32),
@@ -84,5 +84,5 @@ def test_the_main_paths_run_under_op_determinism(determinism, save, address):
 
 def test_the_callback_resumes_under_op_determinism(determinism, hundred, tmp_path):
     with pytest.raises(Stop):
-        fit(pairs(hundred), tmp_path / "backup", 2, stop=9)
-    assert fit(pairs(hundred), tmp_path / "backup", 2) == fit(pairs(hundred), tmp_path / "whole", 2)
+        fit(pairs(hundred), tmp_path, 2, Interrupt(9))
+    assert fit(pairs(hundred), tmp_path, 2)[0] == fit(pairs(hundred), tmp_path / "whole", 2)[0]

@@ -91,7 +91,7 @@ PARALLEL = {
     "map": lambda f: R(5, 200, 3).map(costly, AUTOTUNE).prefetch(AUTOTUNE),
     "slices": lambda f: Dataset.from_tensor_slices(
         {"a": np.ones((40, 9000)), "b": tf.ragged.range(range(40))}
-    ),
+    ).map(dict),
     "filter": lambda f: R(99).filter(lambda n: n % 3 > 0).map(costly),
     "flat_map": lambda f: R(30).flat_map(lambda n: R(n).repeat(2).shuffle(5, seed=1)),
     "batch": lambda f: R(1030).map(costly).batch(8, drop_remainder=True).batch(3).unbatch(),

@@ -1,6 +1,7 @@
 """Snapshots on s3://, against a server on loopback."""
 
 import os
+import subprocess
 import time
 
 import pyarrow as pa
@@ -83,9 +84,10 @@ def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, pat
     tfsnap.distributed_save(Dataset.from_tensors(7), path).wait(120)
     iterator = iter(tfsnap.load(path))
     monkeypatch.setattr(s3, "_PATIENCE_S", 0)
-    server.faults.extend(["short"] * 2)  # For the kernel's own request, and for boto3's.
+    server.faults.extend(["short"] * 9)
     with pytest.raises(tf.errors.UnavailableError, match="chunk_0_0_1"):
         next(iterator)
+    server.faults.clear()
     assert ints(iterator) == [7]
 
 
@@ -239,3 +241,37 @@ def test_records_are_read_from_s3(server, path, tmp_path):
     for count in (3, 2):
         tfsnap.distributed_save(Dataset.range(count), f"{path}/s", overwrite=True).wait(120)
     assert ints(tfsnap.load(f"{path}/s")) == [0, 1] and len(keys(server, f"{path}/s/chunks")) == 1
+
+
+@pytest.mark.slow
+def test_a_store_that_stalls_holds_up_neither_ctrl_c_nor_a_drop(server, path, processes):
+    rows = Dataset.range(400).map(lambda n: tf.fill([20_000], n))
+    tfsnap.distributed_save(rows, path, compression=None).wait(120)
+    code = """
+        import os, signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rows = tfsnap.load(sys.argv[1]).repeat()
+        pipelines = [
+            rows.batch(4),
+            rows.filter(lambda row: row[0] % 2 == 0).batch(4),
+            rows.batch(4).apply(lambda batches: tf.data.Dataset.zip(batches).prefetch(1)),
+        ]
+        iterators = [iter(each) for each in pipelines]
+        for _ in range(9):
+            list(map(next, iterators))
+        print(flush=True), sys.stdin.readline()
+        while iterators:
+            try:
+                threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+                while True:
+                    next(iterators[-1])
+            except KeyboardInterrupt:
+                print("interrupted")
+            iterators.pop()
+        """
+    process = processes.script(code, path, stdin=subprocess.PIPE)
+    process.stdout.readline()
+    with server.stalled() as clients:
+        assert processes.finish(process).split() == ["interrupted"] * 3
+    # boto3 would have taken over any read that had waited for its whole time.
+    assert clients and not [name for name in clients if "Boto" in name]

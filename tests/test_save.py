@@ -18,6 +18,7 @@ from support import (
     GatedSave,
     chunk_files,
     contents,
+    in_parts,
     ints,
     rows,
     slowly,
@@ -268,6 +269,6 @@ def test_no_staged_name_begins_with_another(save, monkeypatch):
     """tensorflow-io's rename moves every object that has the name as a prefix."""
     moved, move = [], FILES.move
     monkeypatch.setattr(FILES, "move", lambda *paths: (moved.append(paths[0]), move(*paths)))
-    save(Dataset.range(40))
+    save(in_parts(40))
     assert len(moved) > 64
     assert not [(a, b) for a in moved for b in moved if a != b and b.startswith(a)]

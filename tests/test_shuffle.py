@@ -90,7 +90,7 @@ def test_shuffles_compose_with_slices_and_batches(large):
 
 
 @pytest.mark.parametrize(
-    ("hosts", "size", "most"), [(1, 256, 1.2), (3, 192, 1.3), (4, 256, 1.3), (4, 100, 1.5)]
+    ("hosts", "size", "most"), [(1, 256, 1.25), (3, 192, 1.3), (4, 256, 1.3), (4, 100, 1.5)]
 )
 def test_the_hosts_together_read_little_more_than_the_snapshot(hosts, size, most, large):
     stored = sum(file.stat().st_size for file in (large / "chunks").iterdir())

@@ -129,7 +129,7 @@ def test_overwrite_deletes_only_the_snapshot(tmp_path):
             (path / "tfsnap/plan").write_bytes(b"x")
         assert saved(Dataset.range(len(old)), path, overwrite=True) == [*range(len(old))]
         assert ours.items() <= contents(path).items() and not list(path.rglob("*.snapshot"))
-        assert len(list(path.glob("chunks/chunk_*"))) == len(old)
+        assert [file.name for file in path.glob("chunks/chunk_*")] == [f"chunk_0_0_{len(old)}"]
     (tmp_path / "other").mkdir()
     (tmp_path / "other/DONE").touch()
     with pytest.raises(tf.errors.AlreadyExistsError, match="DONE"):

@@ -15,6 +15,7 @@ from support import (
     check_restores_at_every_step,
     chunk_files,
     flip_bit,
+    in_parts,
     ints,
     rows,
     wait_until,
@@ -122,7 +123,7 @@ def test_distribute_goes_on_with_the_same_global_batches_on_other_replicas(name,
 
 
 def test_a_restore_reads_nothing_that_is_done(save, tmp_path):
-    path = save(Dataset.range(64_000), compression=None)
+    path = save(in_parts(64_000), compression=None)
 
     def build():
         return tfsnap.load(path).filter(odd).shuffle(100, 1).batch(500)
@@ -250,8 +251,25 @@ def test_a_timeout_during_the_write_loses_no_row(build, tmp_path):
     assert ints(got) == ints(build(Dataset.range(40)))
 
 
+@pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: flip_bit(file, 30)])
+@pytest.mark.parametrize("size", [1, 10])
+def test_damage_just_before_a_restored_position_is_an_error(damage, size, save):
+    path = save(in_parts(3200), compression=None)
+
+    def start():
+        return tfsnap.ResumableIterator(tfsnap.load(path).filter(odd).batch(size))
+
+    iterator, fresh = start(), start()
+    for _ in range(200 // size):
+        next(iterator)
+    damage(file := chunk_files(path)[1])
+    fresh.set_state(iterator.get_state())
+    with pytest.raises(tf.errors.DataLossError, match=file.name):
+        next(fresh)
+
+
 def test_a_read_that_fails_for_a_while_loses_no_row(save):
-    path = save(Dataset.range(3200), compression=None)
+    path = save(in_parts(3200), compression=None)
     file = chunk_files(path)[3]
     away = file.rename(path / "away")
     file.symlink_to(file)  # Reading it fails, but not as bad data does.
@@ -263,7 +281,7 @@ def test_a_read_that_fails_for_a_while_loses_no_row(save):
 
 
 def test_a_host_skips_a_bad_row_but_never_its_own_damaged_file(save):
-    path = save(Dataset.range(3200), compression=None)
+    path = save(in_parts(3200), compression=None)
     flip_bit(chunk_files(path)[1], 30)
     batches = tfsnap.load(path).map(failing).ignore_errors().batch(10)
     assert sum(map(len, ints(batches))) == 3100 * 9 // 10
@@ -317,9 +335,9 @@ def test_seeded_random_values_are_stocks_and_a_filter_sees_those_that_come(hundr
         return noisy.filter(lambda x: x > 0.5).shuffle(9, 1).batch(8)
 
     assert ints(build(tfsnap.load(hundred))) == ints(build(Dataset.range(100)))
-    with pytest.raises(ValueError, match="random numbers in map"):
-        build(tfsnap.load(hundred)).host_shard(0, 2)
-    assert "replay" in build(tfsnap.load(hundred)).explain()
+    whole = ints(tfsnap.ResumableIterator(build(tfsnap.load(hundred))))
+    shares = [ints(build(tfsnap.load(hundred)).host_shard(host, 2)) for host in range(2)]
+    assert [first + second for first, second in zip(*shares, strict=True)] == whole
 
 
 def test_without_a_prefetch_a_map_sees_a_variable_as_it_is_at_each_step(hundred):

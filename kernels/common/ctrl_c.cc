@@ -20,9 +20,11 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 
+#include "kernels/format/status.h"
 #include "tensorflow/core/platform/logging.h"
 
 // Null in a process without Python.
@@ -51,6 +53,7 @@ std::atomic<int (*)()> main_thread_is{[]() -> int { return kInOp; }};
 constexpr int kSentAgain = 0x74667370;  // Marks a signal that was held back.
 
 thread_local bool in_background = false;
+thread_local Errand* errand = nullptr;
 std::atomic<uint64_t> passed_signals{0}, cancellations{0};
 std::atomic<int> main_waiters{0};
 std::atomic<bool> is_held{false};
@@ -138,6 +141,10 @@ void Judge() {
   }
 }
 
+absl::Status Interrupted() {
+  return absl::CancelledError("Interrupted by Ctrl-C.");
+}
+
 }  // namespace
 
 InBackground::InBackground(bool set) : before_(in_background) {
@@ -154,7 +161,8 @@ CtrlC::Thread CtrlC::ThisThread() {
 
 CtrlC::CtrlC()
     : thread_(ThisThread()),
-      seen_(thread_ == kMain ? passed_signals : cancellations) {
+      // The main thread also looks for a signal that came before.
+      seen_(thread_ == kMain ? passed_signals - 1 : cancellations.load()) {
   if (thread_ == kBackground) return;
   main_waiters += thread_ == kMain;
   std::lock_guard lock(handler_mu);
@@ -188,10 +196,12 @@ CtrlC::~CtrlC() {
 }
 
 absl::Status CtrlC::Check() {
+  TFSNAP_TRY(Errand::Check());
   bool ends = thread_ == kOfTensorFlow && cancellations != seen_;
   if (thread_ == kMain && passed_signals != seen_) {
     seen_ = passed_signals;
     const int state = PyGILState_Ensure();
+    if (is_held.exchange(false)) PyErr_SetInterrupt();
     if ((ends = PyErr_CheckSignals() != 0)) {
       auto* raised = new Raised;
       PyErr_Fetch(&raised->type, &raised->value, &raised->traceback);
@@ -199,8 +209,44 @@ absl::Status CtrlC::Check() {
     }
     PyGILState_Release(state);
   }
-  return ends ? absl::CancelledError("Interrupted by Ctrl-C.")
-              : absl::OkStatus();
+  if (!ends) return absl::OkStatus();
+  Errand::End();
+  return Interrupted();
+}
+
+Errand::Errand(std::function<bool()> is_unwanted)
+    : is_unwanted_(std::move(is_unwanted)),
+      outer_(std::exchange(errand, this)) {}
+Errand::~Errand() { errand = outer_; }
+
+absl::Status Errand::Check() {
+  if (errand && errand->ended_) return Interrupted();
+  return errand && errand->is_unwanted_()
+             ? absl::CancelledError("The read was cancelled.")
+             : absl::OkStatus();
+}
+
+void Errand::End() {
+  if (errand) errand->ended_ = true;
+}
+
+absl::Status WaitInSteps(
+    absl::FunctionRef<bool(std::chrono::milliseconds)> wait_for) {
+  TFSNAP_TRY(Errand::Check());
+  for (std::optional<CtrlC> ctrl_c;
+       !wait_for(std::chrono::milliseconds(100));) {
+    if (!ctrl_c) ctrl_c.emplace();
+    TFSNAP_TRY(ctrl_c->Check());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_lock<std::timed_mutex>> LockInSteps(
+    std::timed_mutex& mutex) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  TFSNAP_TRY(WaitInSteps(
+      [&](auto step) { return lock.try_lock() || lock.try_lock_for(step); }));
+  return lock;
 }
 
 }  // namespace tfsnap
@@ -213,6 +259,7 @@ void tfsnap_watch_main_thread(int (*where)()) {
 
 // The caller holds the interpreter's lock.
 void tfsnap_raise_after_op(void* type, void* error) {
+  tfsnap::Errand::End();
   Py_IncRef(type);
   Py_IncRef(error);
   Py_AddPendingCall(tfsnap::Raise, new tfsnap::Raised{type, error, nullptr});

@@ -3,9 +3,13 @@
 #ifndef TFSNAP_KERNELS_COMMON_CTRL_C_H_
 #define TFSNAP_KERNELS_COMMON_CTRL_C_H_
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
+#include <mutex>
 
-#include "absl/status/status.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 
 namespace tfsnap {
 
@@ -17,8 +21,9 @@ class CtrlC {
   ~CtrlC();
   CtrlC(const CtrlC&) = delete;
 
-  // Cancelled if the signal has come since this was made, and is to end the op.
-  // On the main thread this runs Python's handler, which may call other ops.
+  // Cancelled if the signal has come and is to end the op, or if the thread's
+  // Errand is over. On the main thread this runs Python's handlers, which may
+  // call other ops.
   absl::Status Check();
 
  private:
@@ -39,6 +44,31 @@ class InBackground {
  private:
   const bool before_;
 };
+
+// Work of this thread with several waits in it, such as the reads of a batch.
+// Once Ctrl-C has ended one of them, or `is_unwanted` holds, they all end.
+class Errand {
+ public:
+  explicit Errand(std::function<bool()> is_unwanted);
+  ~Errand();
+  Errand(const Errand&) = delete;
+
+  // Cancelled if this thread has one, and it is over.
+  static absl::Status Check();
+  static void End();
+
+ private:
+  const std::function<bool()> is_unwanted_;
+  Errand* const outer_;
+  bool ended_ = false;
+};
+
+// Calls `wait_for` until it gives true, or Ctrl-C comes, or the Errand is over.
+absl::Status WaitInSteps(
+    absl::FunctionRef<bool(std::chrono::milliseconds)> wait_for);
+// The same, for a lock whose holder may be waiting for a store.
+absl::StatusOr<std::unique_lock<std::timed_mutex>> LockInSteps(
+    std::timed_mutex& mutex);
 
 }  // namespace tfsnap
 

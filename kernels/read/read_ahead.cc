@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/common/ctrl_c.h"
 #include "kernels/common/io_threads.h"
 #include "kernels/common/process_bound.h"
 #include "tensorflow/core/platform/cpu_info.h"
@@ -52,8 +53,8 @@ bool ReadAhead::WantsGroup() {
   return groups_.size() < std::min(groups_taken_, depth);
 }
 
-bool ReadAhead::PlanGroup(bool for_consumer) {
-  std::lock_guard plan_lock(plan_mu_);
+absl::StatusOr<bool> ReadAhead::PlanGroup(bool for_consumer) {
+  TFSNAP_ASSIGN(const auto plan_lock, LockInSteps(plan_mu_));
   std::unique_lock lock(mu_);
   if (for_consumer && !groups_.empty()) return true;
   const size_t most =
@@ -91,7 +92,7 @@ bool ReadAhead::Work(std::unique_lock<std::mutex>& lock) {
   if (!WantsGroup()) return false;
   planning_ = true;
   lock.unlock();
-  PlanGroup(/*for_consumer=*/false);
+  PlanGroup(/*for_consumer=*/false).IgnoreError();
   lock.lock();
   planning_ = false;
   work_available_.notify_all();
@@ -99,6 +100,8 @@ bool ReadAhead::Work(std::unique_lock<std::mutex>& lock) {
 }
 
 void ReadAhead::Help() {
+  const InBackground background;
+  const Errand errand([this] { return stopped_.load(); });
   std::unique_lock lock(mu_);
   while (!stopped_) {
     if (!Work(lock)) work_available_.wait(lock);
@@ -112,13 +115,14 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
         "This iterator was in use when the process was forked, and its threads "
         "have stayed in the parent. Make a new iterator in the child.");
   }
+  const Errand errand(
+      [&] { return cancellation && cancellation->IsCancelled(); });
   std::unique_lock lock(mu_);
   while (groups_.empty()) {
     lock.unlock();
     bool at_end = false;
-    if (!PlanGroup(/*for_consumer=*/true)) {
-      TFSNAP_TRY(Await(cancellation, &at_end));
-    }
+    TFSNAP_ASSIGN(const bool has_one, PlanGroup(/*for_consumer=*/true));
+    if (!has_one) TFSNAP_TRY(Await(cancellation, &at_end));
     lock.lock();
     if (at_end && groups_.empty()) return nullptr;
   }
@@ -127,7 +131,14 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
   while (!groups_.front()->done) {
     const bool worked = !groups_.front()->claimed ? ComputeGroup(lock)
                                                   : !ReadsWait() && Work(lock);
-    if (!worked) group_done_.wait(lock);
+    if (worked) continue;
+    lock.unlock();  // Python's handlers may run between the steps.
+    TFSNAP_TRY(WaitInSteps([&](auto step) {
+      std::unique_lock inner(mu_);
+      return groups_.front()->done ||
+             group_done_.wait_for(inner, step) == std::cv_status::no_timeout;
+    }));
+    lock.lock();
   }
   std::shared_ptr<Group> group = std::move(groups_.front());
   groups_.pop_front();

@@ -2,6 +2,7 @@
 #ifndef TFSNAP_KERNELS_READ_READ_AHEAD_H_
 #define TFSNAP_KERNELS_READ_READ_AHEAD_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -56,11 +57,11 @@ class ReadAhead {
   // A subclass calls this before its members are destroyed.
   void Stop();
 
-  std::mutex plan_mu_;  // Taken before mu_.
+  std::timed_mutex plan_mu_;  // Taken before mu_.
 
  private:
   bool WantsGroup();
-  bool PlanGroup(bool for_consumer);
+  absl::StatusOr<bool> PlanGroup(bool for_consumer);
   bool ComputeGroup(std::unique_lock<std::mutex>& lock);
   bool Work(std::unique_lock<std::mutex>& lock);
   void Help();
@@ -72,7 +73,8 @@ class ReadAhead {
   std::deque<std::shared_ptr<Group>> groups_;
   int64_t group_bytes_ = 0;
   size_t groups_taken_ = 0;  // Since groups were last dropped.
-  bool planning_ = false, starved_ = false, stopped_ = false;
+  bool planning_ = false, starved_ = false;
+  std::atomic<bool> stopped_{false};
 
   std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
   int threads_made_in_ = 0;

@@ -236,6 +236,10 @@ Got Stream::Replay() {
     Ref ref;
     const Got got = top_->Next(&ref);
     if (got == Got::kEnd) break;
+    // The run that is replayed had these rows, or it would have a bookmark
+    // after them. To pass over them would shift the position without a word.
+    if (got == Got::kLost && absl::IsDataLoss(context_.error))
+      return Got::kFailed;
     if (got == Got::kLost) continue;
     if (got != Got::kElement) return got;
     ++steps_;

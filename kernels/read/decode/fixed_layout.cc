@@ -110,8 +110,7 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
   const Compression compression = chunk.compression();
   const std::shared_ptr<OpenFile> file = chunk.file().Local();
   if (!file) return false;
-  const bool is_alone = count == 1 && element_bytes_ <= kLargestAlone &&
-                        chunk.file().MayReadRecords(*file, index);
+  const bool is_alone = count == 1 && element_bytes_ <= kLargestAlone;
   if (!is_alone && !has_large_values_) return false;
   const size_t begin = FindBlock(index.elements, first);
   const size_t end =
@@ -135,7 +134,9 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
   if (is_alone) {
     const int64_t offset =
         index.stored[end] - (index.elements[end] - first) * element_bytes_;
-    if (!TryReadOne(*file, offset, rows)) return false;
+    if (!chunk.file().BlockMatches(*file, index, begin) ||
+        !TryReadOne(*file, offset, rows))
+      return false;
     for (size_t c = 0; c < fields_.size(); ++c) columns[c].Fill(1);
     return true;
   }

@@ -1,5 +1,6 @@
 #include "kernels/read/fetch/block_read.h"
 
+#include "kernels/common/ctrl_c.h"
 #include "kernels/common/files.h"
 #include "kernels/format/record.h"
 #include "kernels/format/tensor_wire.h"
@@ -24,7 +25,7 @@ absl::StatusOr<std::shared_ptr<const ChunkIndex>> RecentIndexes::Get(
 }
 
 absl::Status BlockRead::LoadOnce(ReadContext* context) {
-  std::lock_guard lock(mu_);
+  TFSNAP_ASSIGN(const auto lock, LockInSteps(mu_));
   if (!loaded_) {
     status_ = Read(context);
     loaded_.store(status_.ok() || IsBadData(status_),

@@ -83,7 +83,7 @@ class BlockRead {
   const int tallied_;
   const int64_t begin_, end_, bytes_;
 
-  std::mutex mu_;
+  std::timed_mutex mu_;
   std::atomic<bool> requested_{false}, loaded_{false};
   absl::Status status_;
   int64_t first_unit_ = 0;

@@ -1,5 +1,6 @@
 #include "kernels/read/fetch/loader.h"
 
+#include "kernels/common/ctrl_c.h"
 #include "kernels/common/io_threads.h"
 #include "kernels/common/shared_by_key.h"
 #include "tensorflow/core/platform/threadpool.h"
@@ -41,6 +42,8 @@ size_t Loader::LoadAhead(absl::Span<const RowsInRead> by_read) {
     });
     threads_->pool->Schedule([this, gate = gate_, weak = std::weak_ptr(read)] {
       const std::shared_lock inside(gate->mu);
+      const InBackground background;
+      const Errand errand([&] { return gate->closed.load(); });
       const auto alive = gate->closed ? nullptr : weak.lock();
       if (alive) Load(alive.get()).IgnoreError();
     });

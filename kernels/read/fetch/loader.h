@@ -18,7 +18,7 @@ class Loader {
   Loader(bool remote, size_t index_blocks) : remote_(remote) {
     context_.indexes.set_capacity(index_blocks);
   }
-  // Waits for the loads that have begun, and drops the others.
+  // Cancels the loads ahead, and waits for those that have begun.
   ~Loader();
 
   absl::Status Load(BlockRead* read) { return read->Load(&context_); }

@@ -67,7 +67,7 @@ absl::StatusOr<Chunk::Sizes> Chunk::sizes() {
 }
 
 absl::StatusOr<std::shared_ptr<const ChunkIndex>> Chunk::Index() {
-  std::lock_guard lock(mu_);
+  TFSNAP_ASSIGN(const auto lock, LockInSteps(mu_));
   if (!ours()) {
     if (!kept_) {
       TFSNAP_ASSIGN(ChunkIndex index, InFile(path_, Scan()));
@@ -111,7 +111,7 @@ absl::StatusOr<std::shared_ptr<const Lengths>> Chunk::LengthsOf(int component) {
       known != blocks.lengths.end()) {
     return std::shared_ptr<const Lengths>(index, &known->second);
   }
-  std::lock_guard lock(mu_);
+  TFSNAP_ASSIGN(const auto lock, LockInSteps(mu_));
   if (read_lengths_[component]) return read_lengths_[component];
   auto lengths = std::make_shared<Lengths>();
   const auto pool = BufferPool::Shared();

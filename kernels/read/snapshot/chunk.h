@@ -72,7 +72,7 @@ class Chunk {
   std::atomic<int64_t> elements_, raw_bytes_, block_elements_;
   std::atomic<Compression> compression_;
 
-  std::mutex mu_;
+  std::timed_mutex mu_;
   std::shared_ptr<const ChunkIndex> kept_;  // A scan is too costly to repeat.
   std::map<int, std::shared_ptr<const Lengths>> read_lengths_;
   std::weak_ptr<const ChunkIndex> loaded_;  // Readers keep the recent ones.

@@ -23,11 +23,14 @@ void ChunkFile::Keep(std::shared_ptr<OpenFile> file) {
 }
 
 std::shared_ptr<OpenFile> ChunkFile::Local() {
-  if (std::lock_guard lock(mu_); kept_) return kept_;
+  // An entry that was deleted would keep its room for as long as it is open.
+  if (std::lock_guard lock(mu_);
+      kept_ && !(folder_->cache && kept_->IsDeleted()))
+    return kept_;
   auto file = folder_->cache ? folder_->cache->Find(EntryName(".chunk"))
               : is_local_    ? OpenFile::At(path(), O_RDONLY)
                              : nullptr;
-  if (file) Keep(file);
+  if (file || folder_->cache) Keep(file);
   return file;
 }
 
@@ -39,20 +42,20 @@ bool ChunkFile::remote() {
   return !all_cached_;
 }
 
-bool ChunkFile::MayReadRecords(const OpenFile& file, const BlockIndex& index) {
-  // An entry in the cache is mended block by block, so its ends say nothing.
-  if (folder_->cache) return false;
+bool ChunkFile::BlockMatches(const OpenFile& file, const BlockIndex& index,
+                             size_t b) {
   const int64_t version = file.Version();
-  if (version == matched_version_) return true;
-  // Two more reads are not worth it for a chunk that is seldom asked.
-  if (++times_asked_ < 3) return false;
-  for (const size_t b : {size_t{0}, index.blocks() - 1}) {
-    std::string block(index.stored[b + 1] - index.stored[b], '\0');
-    file.Read(index.stored[b], block.size(), block.data());
-    if (Crc32c(block) != index.crcs[b]) return times_asked_ = 0, false;
-  }
-  matched_version_ = version;
-  return true;
+  if (std::lock_guard lock(mu_); version == matched_version_ && matched_[b])
+    return true;
+  const size_t size = index.stored[b + 1] - index.stored[b];
+  const std::unique_ptr<char[]> block(new char[size]);
+  if (file.Read(index.stored[b], size, block.get()) != size ||
+      Crc32c({block.get(), size}) != index.crcs[b])
+    return false;
+  std::lock_guard lock(mu_);
+  if (std::exchange(matched_version_, version) != version)
+    matched_.assign(index.blocks(), false);
+  return matched_[b] = true;
 }
 
 absl::Status ChunkFile::CheckSize() const {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "kernels/common/files.h"
 #include "kernels/format/block_index.h"
@@ -40,11 +41,10 @@ class ChunkFile {
   // from it must be checked, and if that fails, be left to ReadBlocks.
   std::shared_ptr<OpenFile> Local();
 
-  // Whether a record's own checksum is enough for a read of that record from
-  // `file`. It shows damage, but not whose the record is. So the first and the
-  // last block must have matched, since the file was last written to. That
-  // rules out another chunk, and a copy of one that stopped half way.
-  bool MayReadRecords(const OpenFile& file, const BlockIndex& index);
+  // Whether block `b` of `file` is this chunk's. A record's own checksum shows
+  // damage, but not whose the record is. A block that has matched is read again
+  // only once the file has been written to.
+  bool BlockMatches(const OpenFile& file, const BlockIndex& index, size_t b);
 
   absl::Status CheckSize() const;
   absl::StatusOr<BlockIndex> ReadIndex() const;
@@ -60,9 +60,11 @@ class ChunkFile {
   const Commit commit_;
   const bool is_local_;
   std::atomic<bool> has_looked_{false}, all_cached_{false};
-  std::atomic<int64_t> matched_version_{-1}, times_asked_{0};
-  std::mutex mu_;
-  std::shared_ptr<OpenFile> kept_;  // Guarded by mu_.
+
+  std::mutex mu_;  // Guards the rest.
+  std::shared_ptr<OpenFile> kept_;
+  std::vector<bool> matched_;  // By block, for one version of the file.
+  int64_t matched_version_ = -1;
 };
 
 }  // namespace tfsnap

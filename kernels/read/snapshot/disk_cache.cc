@@ -33,8 +33,10 @@ int64_t OnDisk(int64_t size) { return (size + kPage - 1) / kPage * kPage; }
 // the others, so they wait only briefly.
 class DiskCache::Usage {
  public:
-  explicit Usage(const std::string& folder)
-      : file_(OpenFile::At(folder + "/tfsnap-usage", O_RDWR | O_CREAT)) {
+  explicit Usage(const std::string& folder) {
+    std::error_code ignored;
+    std::filesystem::create_directories(folder, ignored);
+    file_ = OpenFile::At(folder + "/tfsnap-usage", O_RDWR | O_CREAT);
     for (int tries = 0;
          file_ && flock(file_->descriptor(), LOCK_EX | LOCK_NB) != 0; ++tries) {
       if (tries == 1000 || errno != EWOULDBLOCK) file_.reset();
@@ -96,8 +98,6 @@ int64_t DiskCache::Trim(int64_t most, const Spared& spared) const {
 // The file that has the sum takes a page too.
 DiskCache::DiskCache(std::string folder, int64_t bytes)
     : folder_(std::move(folder)), bytes_(bytes - kPage), opened_(absl::Now()) {
-  std::error_code ignored;
-  std::filesystem::create_directories(folder_, ignored);
   if (const Usage usage(folder_); usage.locked() && usage.Get() > bytes_)
     usage.Set(
         Trim(bytes_, [](const std::string&, absl::Time) { return false; }));

@@ -77,6 +77,8 @@ bool OpenFile::HasNoHoles() const {
   return found.st_blocks * 512 >= found.st_size;
 }
 
+bool OpenFile::IsDeleted() const { return StatOf(descriptor_).st_nlink == 0; }
+
 int64_t OpenFile::Version() const {
   const timespec changed = StatOf(descriptor_).st_ctim;
   return changed.tv_sec * 1'000'000'000 + changed.tv_nsec;

@@ -24,6 +24,7 @@ class OpenFile {
   bool Write(int64_t offset, std::string_view bytes) const;
   int64_t size() const;
   bool HasNoHoles() const;
+  bool IsDeleted() const;
   // A number that changes when the file is written to.
   int64_t Version() const;
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import math
 import os
 import shutil
 import time
@@ -113,7 +114,7 @@ def _checked_cache(cache: Any, size: Any) -> tuple[str | None, int | None]:
     folder = None if isinstance(cache, bool) else files.as_path(cache)
     if not folder or not files.is_local(folder):
         raise ValueError(f"`cache` must be a folder on a local disk; got {cache}.")
-    if isinstance(size, float) and size.is_integer():  # Such as 100e9.
+    if isinstance(size, float) and math.isfinite(size):  # Such as 100e9, or 0.7 * free.
         size = int(size)
     if size is not None:
         size = arguments.integer("cache_bytes", size, 0, 2**62)
