@@ -132,9 +132,10 @@ def test_an_endless_dataset_is_not_shuffled_whole_after_a_filter(hundred):
 
 
 @pytest.mark.parametrize(("policy", "warnings"), [("FAIL", 1), ("IGNORE", 0)])
-def test_a_position_warns_that_it_has_no_random_state(policy, warnings, hundred, tmp_path, caplog):
-    noisy = tfsnap.load(hundred).filter(lambda _: tf.random.uniform([]) < 0.5).batch(4)
-    checkpoint = tf.train.Checkpoint(it=tfsnap.ResumableIterator(noisy, policy))
+def test_a_position_warns_of_state_that_it_lacks(policy, warnings, hundred, tmp_path, caplog):
+    total = tf.Variable(0, dtype=tf.int64)
+    sums = tfsnap.load(hundred).map(total.assign_add).batch(4)
+    checkpoint = tf.train.Checkpoint(it=tfsnap.ResumableIterator(sums, policy))
     for _ in range(2):
         checkpoint.write(str(tmp_path / "c"))
     assert caplog.text.count("not in the iterator's state") == warnings
