@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import functools
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ import tensorflow as tf
 
 import tfsnap
 from harness import epoch, medians, report, saved, workload
+from tfsnap._fs.s3 import _forget_clients
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -32,6 +34,11 @@ _CLIENT_THREADS = 8
 
 def _size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def _use(server: Minio | S3Server) -> None:
+    os.environ.update(server.environment)
+    _forget_clients()  # Like any of boto3's, they keep the endpoint that they were made with.
 
 
 @contextlib.contextmanager
@@ -55,21 +62,31 @@ def _busy_python(shares: list[float]) -> Iterator[None]:
         thread.join()
 
 
-def _clients(server: Minio, keys: list[str]) -> dict[str, Callable[[], object]]:
-    """Each fetches the files whole, and does nothing with them."""
+def _clients(server: Minio, sizes: dict[str, int]) -> dict[str, Callable[[], object]]:
+    """Each fetches all the files, and does nothing with them."""
     arrow = pyarrow.fs.S3FileSystem(endpoint_override=server.endpoint, region="us-east-1")
-    curl = ["curl", "--silent", "--fail", "--noproxy", "*", "--parallel", "--parallel-immediate"]
-    curl += ["--parallel-max", str(_CLIENT_THREADS)]
-    for key in keys:
-        url = server.client.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": key})
-        curl += ["--output", os.devnull, url]
+
+    def curl(piece: int | None = None) -> Callable[[], object]:
+        requests = []
+        for key, size in sizes.items():
+            place = {"Bucket": "bucket", "Key": key}
+            url = server.client.generate_presigned_url("get_object", place)
+            request = f'url="{url}"\noutput={os.devnull}\nfail\nnoproxy=*\n'
+            starts = range(0, size, piece or size)
+            requests += [f"{request}range={at}-{at + starts.step - 1}\n" for at in starts]
+        random.Random(0).shuffle(requests)
+        command = ["curl", "--no-progress-meter", "--parallel", "--parallel-immediate"]
+        command += ["--parallel-max", str(_CLIENT_THREADS), "--config", "-"]
+        config = "next\n".join(requests)
+        return lambda: subprocess.run(command, input=config, text=True, check=True)
 
     def on_threads(fetch: Callable[[str], int]) -> int:
         with concurrent.futures.ThreadPoolExecutor(_CLIENT_THREADS) as threads:
-            return sum(threads.map(fetch, keys))
+            return sum(threads.map(fetch, sizes))
 
     return {
-        "curl": lambda: subprocess.run(curl, check=True),
+        "curl": curl(),
+        "curl, in a shuffle's pieces of 256 KiB": curl(256 << 10),
         "pyarrow": lambda: on_threads(
             lambda key: len(arrow.open_input_file(f"bucket/{key}").read_buffer())
         ),
@@ -84,10 +101,11 @@ def s3(folder: Path) -> None:
     tokens = tfsnap.load(saved(folder, "tokens"))
     local = Path(saved(folder, "more-tokens", lambda: tokens.repeat(4)))
     with Minio(folder / "minio") as server:
-        os.environ.update(server.environment)
+        _use(server)
         upload(server.client, local, "tokens")
         os.sync()
-        clients = _clients(server, [f"tokens/chunks/{f.name}" for f in local.glob("chunks/*")])
+        sizes = {f"tokens/chunks/{f.name}": f.stat().st_size for f in local.glob("chunks/*")}
+        clients = _clients(server, sizes)
         remote = tfsnap.load("s3://bucket/tokens")
         readers: dict[str, Callable[[], object]] = {}
         for order, batches in _ORDERS.items():
@@ -117,7 +135,7 @@ def s3(folder: Path) -> None:
 def s3_latency(folder: Path) -> None:
     local, count = Path(saved(folder, "tokens")), workload("tokens").count
     with S3Server() as server:
-        os.environ.update(server.environment)
+        _use(server)
         upload(server.client, local, "tokens")
 
         def delayed(run: Callable[[], None], delay: float) -> None:

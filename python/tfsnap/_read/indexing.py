@@ -23,7 +23,7 @@ class Indexer:
     def __call__(self, index: Any) -> Any:
         if self._direct and tf_private.is_eager_now():
             if isinstance(index, int | np.integer) and type(index) is not bool:
-                found = self._direct.one(index) if -(2**63) < index < 2**63 else None
+                found = self._direct.one(int(index)) if -(2**63) < index < 2**63 else None
             else:
                 indices = _as_plain_indices(index)
                 found = None if indices is None else self._direct.many(indices)
