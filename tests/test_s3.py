@@ -275,3 +275,49 @@ def test_a_store_that_stalls_holds_up_neither_ctrl_c_nor_a_drop(server, path, pr
         assert processes.finish(process).split() == ["interrupted"] * 3
     # boto3 would have taken over any read that had waited for its whole time.
     assert clients and not [name for name in clients if "Boto" in name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("skip", "steps"),  # The first batch reads nothing of "b", though a filter looks ahead.
+    [(19_992, ""), (19_992, ".map(lambda n: n + 0)"), (14_000, ".filter(lambda n: n >= 0)")],
+)
+def test_signals_in_a_stall_cost_no_row_and_can_save(skip, steps, server, path, processes):
+    for name, start in (("a", 0), ("b", 20_000)):
+        numbers = Dataset.from_tensor_slices(tf.range(start, start + 20_000))
+        tfsnap.distributed_save(numbers, f"{path}/{name}", resume=True).wait(120)
+    code = f"""
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def start():
+            both = tfsnap.load([sys.argv[1] + "/a", sys.argv[1] + "/b"])
+            return tfsnap.ResumableIterator(both.take(20_016).skip({skip}){steps}.batch(4))
+
+        def save_and_stop(*_):
+            states.append(iterator.get_state())
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGTERM, save_and_stop)
+        fresh, begun, states = start(), start(), []
+        got = {{fresh: [], begun: next(begun).numpy().tolist()}}
+        print(flush=True), sys.stdin.readline()
+        for iterator, number, delay in ((fresh, signal.SIGTERM, 0.05), (begun, signal.SIGINT, 0.7)):
+            try:
+                threading.Timer(delay, os.kill, [os.getpid(), number]).start()
+                while True:
+                    got[iterator] += next(iterator).numpy().tolist()
+            except KeyboardInterrupt:
+                assert iterator.get_state()["examples"] == len(got[iterator])
+        print(flush=True), sys.stdin.readline()
+        got[restored := start()] = []
+        restored.set_state(*states)
+        for iterator, first in got.items():
+            assert first + [int(n) for b in iterator for n in b] == list(range({skip}, 20_016))
+        """
+    process = processes.script(code, path, stdin=subprocess.PIPE)
+    process.stdout.readline()
+    with server.stalled():
+        os.write(process.stdin.fileno(), b"\n")
+        process.stdout.readline()
+    processes.finish(process)

@@ -268,6 +268,31 @@ def test_damage_just_before_a_restored_position_is_an_error(damage, size, save):
         next(fresh)
 
 
+def test_a_restore_under_ignore_errors_is_exact_after_a_repair_and_warns_of_new_damage(save, capfd):
+    path = save(in_parts(3200), compression=None)
+    batches = tfsnap.load(path).filter(odd).ignore_errors().batch(10)
+
+    def state_and_next():
+        iterator = tfsnap.ResumableIterator(batches)
+        for _ in range(20):
+            next(iterator)
+        return iterator.get_state(), ints([next(iterator)])
+
+    def after(state):
+        iterator = tfsnap.ResumableIterator(batches)
+        iterator.set_state(state)
+        return ints([next(iterator)])
+
+    whole, _ = state_and_next()
+    flip_bit(chunk_files(path)[1], 30)
+    damaged, expected = state_and_next()
+    assert after(damaged) == expected and "new damage" not in capfd.readouterr().err
+    after(whole)
+    assert "new damage" in capfd.readouterr().err
+    flip_bit(chunk_files(path)[1], 30)
+    assert after(damaged) == expected
+
+
 def test_a_read_that_fails_for_a_while_loses_no_row(save):
     path = save(in_parts(3200), compression=None)
     file = chunk_files(path)[3]

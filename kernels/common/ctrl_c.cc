@@ -230,6 +230,8 @@ void Errand::End() {
   if (errand) errand->ended_ = true;
 }
 
+bool Errand::IsUnderway() { return errand; }
+
 absl::Status WaitInSteps(
     absl::FunctionRef<bool(std::chrono::milliseconds)> wait_for) {
   TFSNAP_TRY(Errand::Check());
@@ -239,14 +241,6 @@ absl::Status WaitInSteps(
     TFSNAP_TRY(ctrl_c->Check());
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<std::unique_lock<std::timed_mutex>> LockInSteps(
-    std::timed_mutex& mutex) {
-  std::unique_lock lock(mutex, std::defer_lock);
-  TFSNAP_TRY(WaitInSteps(
-      [&](auto step) { return lock.try_lock() || lock.try_lock_for(step); }));
-  return lock;
 }
 
 }  // namespace tfsnap

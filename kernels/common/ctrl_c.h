@@ -56,6 +56,9 @@ class Errand {
   // Cancelled if this thread has one, and it is over.
   static absl::Status Check();
   static void End();
+  // Whether this thread has one. At the start of an op, that means that a
+  // signal's handler has called the op from within a wait.
+  static bool IsUnderway();
 
  private:
   const std::function<bool()> is_unwanted_;
@@ -67,8 +70,14 @@ class Errand {
 absl::Status WaitInSteps(
     absl::FunctionRef<bool(std::chrono::milliseconds)> wait_for);
 // The same, for a lock whose holder may be waiting for a store.
-absl::StatusOr<std::unique_lock<std::timed_mutex>> LockInSteps(
-    std::timed_mutex& mutex);
+template <typename Mutex>
+absl::StatusOr<std::unique_lock<Mutex>> LockInSteps(Mutex& mutex) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  const absl::Status status = WaitInSteps(
+      [&](auto step) { return lock.try_lock() || lock.try_lock_for(step); });
+  if (!status.ok()) return status;
+  return lock;
+}
 
 }  // namespace tfsnap
 

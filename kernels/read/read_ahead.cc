@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "kernels/common/ctrl_c.h"
 #include "kernels/common/io_threads.h"
 #include "kernels/common/process_bound.h"
@@ -30,6 +31,17 @@ void ReadAhead::Stop() {
   work_available_.notify_all();
   threads_.clear();
   groups_.clear();
+}
+
+absl::StatusOr<std::unique_lock<std::recursive_timed_mutex>>
+ReadAhead::LockToSave() {
+  if (!Errand::IsUnderway()) return LockInSteps(plan_mu_);
+  // The holder may need a read that this thread has left for the handler.
+  std::unique_lock lock(plan_mu_, std::chrono::seconds(10));
+  if (lock) return lock;
+  return absl::UnavailableError(
+      "The iterator's state cannot be taken while it waits for this read. Let "
+      "the signal's handler set a flag, and take the state after `next`.");
 }
 
 bool ReadAhead::HasGroup() {
@@ -115,6 +127,12 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
         "This iterator was in use when the process was forked, and its threads "
         "have stayed in the parent. Make a new iterator in the child.");
   }
+  if (std::exchange(taking_, true)) {
+    return FailedPrecondition(
+        "A signal's handler has asked for an element of the iterator that the "
+        "program is waiting for. It may only take that iterator's state.");
+  }
+  const absl::Cleanup taken = [this] { taking_ = false; };
   const Errand errand(
       [&] { return cancellation && cancellation->IsCancelled(); });
   std::unique_lock lock(mu_);
@@ -140,6 +158,8 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
     }));
     lock.lock();
   }
+  // Python would drop the element for its KeyboardInterrupt.
+  TFSNAP_TRY(Errand::Check());
   std::shared_ptr<Group> group = std::move(groups_.front());
   groups_.pop_front();
   group_bytes_ -= group->bytes;

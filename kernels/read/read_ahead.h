@@ -48,7 +48,8 @@ class ReadAhead {
   virtual bool ReadsWait() = 0;
   virtual bool Remote() = 0;
 
-  // The next group, computed; null at the end.
+  // The next group, computed; null at the end. A call that is interrupted takes
+  // none, so a later one may give a group with that call's Cancelled in it.
   absl::StatusOr<std::shared_ptr<Group>> Take(
       tensorflow::CancellationManager* cancellation);
   bool HasGroup();
@@ -57,7 +58,11 @@ class ReadAhead {
   // A subclass calls this before its members are destroyed.
   void Stop();
 
-  std::timed_mutex plan_mu_;  // Taken before mu_.
+  // Takes plan_mu_ for a save of the state. A signal's handler may ask for one
+  // while the consumer waits in Take, with that lock or without.
+  absl::StatusOr<std::unique_lock<std::recursive_timed_mutex>> LockToSave();
+
+  std::recursive_timed_mutex plan_mu_;  // Taken before mu_.
 
  private:
   bool WantsGroup();
@@ -68,7 +73,7 @@ class ReadAhead {
 
   const Options options_;
 
-  std::mutex mu_;  // Guards all below but threads_, which is the consumer's.
+  std::mutex mu_;  // Guards this paragraph. The next is the consumer's own.
   std::condition_variable group_done_, work_available_;
   std::deque<std::shared_ptr<Group>> groups_;
   int64_t group_bytes_ = 0;
@@ -78,6 +83,7 @@ class ReadAhead {
 
   std::vector<std::unique_ptr<tensorflow::Thread>> threads_;
   int threads_made_in_ = 0;
+  bool taking_ = false;
 };
 
 // How many threads may work ahead, given the size of the pipeline's pool. A

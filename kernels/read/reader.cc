@@ -22,8 +22,15 @@ void Reader::Reposition(const std::function<void(View*, Cursor*)>& move) {
   std::lock_guard lock(plan_mu_);
   DropGroups();
   current_.reset();
+  was_interrupted_ = false;
   move(&view_, &cursor_);
   position_ = cursor_.position();
+}
+
+absl::Status Reader::Save(ViewState* state) {
+  state->position = position_;
+  TFSNAP_ASSIGN(const auto lock, LockToSave());
+  return SaveState(view_, state);
 }
 
 std::shared_ptr<ReadAhead::Group> Reader::Plan(size_t most, bool) {
@@ -75,7 +82,9 @@ absl::Status Reader::Next(tensorflow::CancellationManager* cancellation,
                           std::vector<tensorflow::Tensor>* out, bool* end) {
   *end = false;
   if (!current_ || next_result_ == current_->results.size()) {
-    TFSNAP_ASSIGN(auto group, Take(cancellation));
+    auto taken = Take(cancellation);
+    was_interrupted_ |= absl::IsCancelled(taken.status());
+    TFSNAP_ASSIGN(auto group, std::move(taken));
     if ((*end = !group)) return absl::OkStatus();
     current_ = std::static_pointer_cast<ElementGroup>(std::move(group));
     next_result_ = 0;
@@ -87,13 +96,14 @@ absl::Status Reader::Next(tensorflow::CancellationManager* cancellation,
   if (status.ok() || IsBadData(status)) {
     position_ = result.after;
     if (status.ok()) *out = std::move(result.tensors);
-  } else {
-    Reposition([&](View*, Cursor* cursor) {
-      cursor->reads().Clear();
-      cursor->Rewind(position_);
-    });
+    return status;
   }
-  return status;
+  const bool is_stale = was_interrupted_ && absl::IsCancelled(status);
+  Reposition([&](View*, Cursor* cursor) {
+    cursor->reads().Clear();
+    cursor->Rewind(position_);
+  });
+  return is_stale ? Next(cancellation, out, end) : status;
 }
 
 absl::StatusOr<int64_t> Reader::Skip(

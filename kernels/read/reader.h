@@ -9,6 +9,7 @@
 #include "kernels/read/decode/decoder.h"
 #include "kernels/read/fetch/cursor.h"
 #include "kernels/read/read_ahead.h"
+#include "kernels/read/view/checkpoint.h"
 
 namespace tfsnap {
 
@@ -36,15 +37,8 @@ class Reader : private ReadAhead {
   // Drops what was read ahead, and lets `move` change the view and the cursor.
   void Reposition(const std::function<void(View*, Cursor*)>& move);
 
-  // What the consumer has reached.
-  Position position() const { return position_; }
-
-  // For what must not run during a refresh or a change of position.
-  template <typename Use>
-  auto WithView(const Use& use) {
-    std::lock_guard lock(plan_mu_);
-    return use(view_);
-  }
+  // Fills in what the consumer has reached, but for the epochs.
+  absl::Status Save(ViewState* state);
 
  private:
   struct Result {
@@ -75,6 +69,7 @@ class Reader : private ReadAhead {
   // The consumer's own.
   std::shared_ptr<ElementGroup> current_;
   size_t next_result_ = 0;
+  bool was_interrupted_ = false;  // Since the last Reposition.
   Position position_;
 };
 

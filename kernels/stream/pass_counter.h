@@ -20,7 +20,7 @@ class PassCounter {
   }
 
   int64_t Take() {
-    context_.began_pass = true;
+    context_.wants_bookmark = true;
     return (*next_)++;
   }
   void Rewind() {

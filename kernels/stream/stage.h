@@ -64,7 +64,7 @@ struct StreamContext {
   // From the last call of Next.
   absl::Status error;
   ViewStage* starved = nullptr;  // The one that is waiting for its save.
-  bool began_pass = false;
+  bool wants_bookmark = false;
 
   bool seeds_changed = false;  // By a restore.
 };

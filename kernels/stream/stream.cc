@@ -121,7 +121,7 @@ void Stream::TakeBookmark() {
   place_.bookmark = std::make_shared<std::string>(std::move(text));
   next_bookmark_ =
       place_.position.examples + std::max(buffered, kLeastBetweenBookmarks);
-  context_.began_pass = false;
+  context_.wants_bookmark = false;
   Record();
 }
 
@@ -168,9 +168,13 @@ absl::StatusOr<bool> Stream::Describe(ViewState* state) {
   TFSNAP_TRY(SaveState(described(), state));
   if (view_stages_.size() == 1)
     state->changes = ChangesOf(view_stages_[0]->view());
-  return !described().top_mix && state->changes.Encode().empty() &&
-         absl::c_none_of(described().lists,
-                         std::mem_fn(&SnapshotList::awaited));
+  int64_t snapshots = 0;
+  for (const SnapshotList* list : described().lists) {
+    if (list->awaited()) return false;
+    snapshots += list->snapshots().size();
+  }
+  return state->snapshots == snapshots && !described().top_mix &&
+         state->changes.Encode().empty();
 }
 
 absl::Status Stream::RestoreChanges(RestorePolicy policy, ViewState* state) {
@@ -276,7 +280,7 @@ Got Stream::Next(Ref* ref) {
   }
   // An error may not recur, and other iterators may take the next pass's
   // number.
-  if (got != Got::kElement || context_.began_pass ||
+  if (got != Got::kElement || context_.wants_bookmark ||
       options_.bookmarks_always || place_.position.examples >= next_bookmark_) {
     TakeBookmark();
   }

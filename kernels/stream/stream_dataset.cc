@@ -156,6 +156,9 @@ class StreamDataset : public SerializableDataset {
       // An iterator that is made during a restore need not be restored itself.
       if (!reader_) TFSNAP_TRY(Start(ctx));
       TFSNAP_TRY(reader_->Next(ctx->cancellation_manager(), out, end));
+      // Later, a thread that works ahead may hold the stream through a read.
+      if (!std::exchange(has_given_, true))
+        reader_->Save(&state_).IgnoreError();
       state_.ended = *end;
       if (dataset()->gives_keys_ && !*end)
         out->insert(out->begin(),
@@ -228,6 +231,7 @@ class StreamDataset : public SerializableDataset {
       reader_.reset();
       functions_.emplace(ctx, &d.library_, d.functions_);
       state_ = {};
+      has_given_ = false;
       state_.epoch = epoch;
       context_ = {&*functions_, epoch};
       context_.among_hosts = d.sharing_.total > 0;
@@ -284,6 +288,7 @@ class StreamDataset : public SerializableDataset {
     StreamContext context_;
     ProcessBound<StreamReader> reader_;
     ViewState state_;
+    bool has_given_ = false;
   };
 
   size_t columns() const { return output_dtypes().size() - gives_keys_; }

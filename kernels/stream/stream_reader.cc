@@ -23,7 +23,7 @@ absl::Status StreamReader::Save(ViewState* state) {
   state->position = place_.position;
   if (place_.bookmark) state->bookmark = *place_.bookmark;
   if (described_) return absl::OkStatus();
-  std::lock_guard lock(plan_mu_);
+  TFSNAP_ASSIGN(const auto lock, LockToSave());
   TFSNAP_ASSIGN(described_, stream_->Describe(state));
   return absl::OkStatus();
 }
@@ -55,7 +55,8 @@ std::shared_ptr<ReadAhead::Group> StreamReader::Plan(size_t most,
       for (Sharing::Share& share : sharing_.Divide(std::move(ref))) {
         group->each.push_back({std::move(share), stream_->place()});
       }
-    } else if (got == Got::kLost || got == Got::kFailed) {
+    } else if (got == Got::kLost ||
+               (got == Got::kFailed && Errand::Check().ok())) {
       group->each.push_back({{}, stream_->place(), context_.error});
     }
   }
@@ -129,7 +130,9 @@ absl::Status StreamReader::Next(tensorflow::CancellationManager* cancellation,
   *end = false;
   for (std::optional<CtrlC> ctrl_c;
        !current_ || next_result_ == current_->each.size();) {
-    TFSNAP_ASSIGN(auto group, Take(cancellation));
+    auto taken = Take(cancellation);
+    has_raised_ |= !taken.ok();
+    TFSNAP_ASSIGN(auto group, std::move(taken));
     if ((*end = !group)) {
       std::lock_guard lock(plan_mu_);
       place_ = stream_->place();

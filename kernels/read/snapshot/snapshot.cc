@@ -67,7 +67,11 @@ absl::Status Snapshot::Refresh(Listing* listing) {
         "There is no snapshot at ", root_,
         ". Check the path, or pass wait=True to wait for a save to begin."));
   }
-  if (!catalog_->complete) TFSNAP_TRY(catalog_->Refresh());
+  const absl::Status refreshed =
+      catalog_->complete ? absl::OkStatus() : catalog_->Refresh();
+  if (std::lock_guard inner(identity_mu_); identity_.empty())
+    identity_ = catalog_->identity;
+  TFSNAP_TRY(refreshed);
   listing->provisional |= !listing->needs_final_order && !catalog_->complete &&
                           !catalog_->arrivals.empty();
   const Chunks& all =
@@ -106,8 +110,8 @@ absl::StatusOr<std::string> Snapshot::WhatIsAwaited() {
 }
 
 std::string Snapshot::identity() {
-  std::lock_guard lock(mu_);
-  return catalog_ ? catalog_->identity : "";
+  std::lock_guard lock(identity_mu_);
+  return identity_;
 }
 
 }  // namespace tfsnap

@@ -43,7 +43,7 @@ class Snapshot {
   // Completes "waiting ...".
   absl::StatusOr<std::string> WhatIsAwaited();
 
-  // Empty while it is unknown.
+  // Empty while it is unknown. It never waits for a read.
   std::string identity();
 
  private:
@@ -55,8 +55,10 @@ class Snapshot {
   const bool wait_;
   const std::string spec_;
   const std::shared_ptr<DiskCache> cache_;
-  std::mutex mu_;
+  std::mutex mu_;  // Guards the catalog, and is held during its reads.
   std::unique_ptr<Catalog> catalog_;
+  std::mutex identity_mu_;
+  std::string identity_;
 };
 
 }  // namespace tfsnap

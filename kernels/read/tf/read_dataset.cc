@@ -144,11 +144,9 @@ class ReadDataset::Iterator
           "checkpoint.");
     }
     std::lock_guard lock(mu_);
-    state_.position = reader_->position();
     state_.next_epoch = std::max(dataset()->epochs_->load(), state_.epoch + 1);
     state_.consumed = ctx->symbolic_checkpoint();
-    TFSNAP_TRY(reader_->WithView(
-        [&](View& view) { return SaveState(view, &state_); }));
+    TFSNAP_TRY(reader_->Save(&state_));
     return writer->WriteScalar(prefix(), "state", state_.Encode());
   }
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "kernels/common/ctrl_c.h"
 #include "kernels/format/random.h"
 #include "kernels/read/view/changes.h"
 #include "kernels/read/view/identity.h"
@@ -114,7 +115,9 @@ absl::Status SaveState(View& view, ViewState* state) {
   }
   if (state->snapshots < snapshots) {
     // An iterator that has read nothing has not looked at its snapshots yet.
-    if (state->identity.empty()) view.root->Refresh().IgnoreError();
+    // A signal's handler may have interrupted that very look.
+    if (state->identity.empty() && !Errand::IsUnderway())
+      view.root->Refresh().IgnoreError();
     std::tie(state->identity, state->snapshots) =
         IdentityOf(view.lists, snapshots);
     state->lists = view.lists.size() > 1 ? ListIdentities(view) : "";

@@ -25,6 +25,7 @@ class IgnoreErrors : public Stage {
                 "hosts may not meet it, and this one would be out of step.)"));
         return got;
       }
+      if (absl::IsDataLoss(context_.error)) NoteDamage();
       if (logs_)
         LOG(WARNING) << "Error raised with error message "
                      << context_.error.message();
@@ -40,7 +41,20 @@ class IgnoreErrors : public Stage {
     return !context_.among_hosts || absl::IsInvalidArgument(error);
   }
 
+  // A restore finds its place by counting rows from a bookmark, and a file may
+  // be damaged or mended between a save and its restore.
+  void NoteDamage() {
+    context_.wants_bookmark = true;
+    if (context_.to_replay <= 0 || std::exchange(has_warned_, true)) return;
+    LOG(WARNING) << "tfsnap: ignore_errors has passed over new damage on the "
+                    "way to a restored position. So the iterator goes on later "
+                    "than it should, by as many rows as are lost. Mend the "
+                    "file and restore again to avoid that. "
+                 << context_.error.message();
+  }
+
   const bool logs_;
+  bool has_warned_ = false;
 };
 
 TFSNAP_STAGE("ignore_errors", IgnoreErrors);
