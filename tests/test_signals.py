@@ -135,6 +135,7 @@ def test_a_forked_child_refuses_to_save_and_exits_cleanly(hundred, processes, tm
             rows.batch(2).map(abs, 2).as_numpy_iterator(),
         ]
         assert all(len(next(each)) == 2 for each in iterators for _ in range(9))
+        time.sleep(1)  # A thread that is starting holds a lock of TensorFlow's, as would the child.
         if (child := os.fork()) == 0:
             with pytest.raises(RuntimeError, match="spawn"):
                 tfsnap.distributed_save(Dataset.range(3), sys.argv[2])
