@@ -1,4 +1,7 @@
-"""Writes or checks what augmented training stores: python stored_training.py write|check FOLDER"""
+"""Writes or checks what augmented training stores: python stored_training.py write|check FOLDER
+
+The golden copy is from the oldest TensorFlow, since its NumPy cannot read a newer one's pickles.
+"""
 
 import json
 import shutil

@@ -14,6 +14,7 @@ import keras_runs
 import tfsnap
 from keras_runs import Interrupt, Stop, fit, pairs
 from support import Dataset, flip_bit, rows
+from tfsnap._format import envelope
 
 
 def unknown(path):
@@ -52,7 +53,7 @@ CASES = {
 def test_an_interrupted_fit_ends_as_an_uninterrupted_one(case, hundred, tmp_path, caplog):
     make, every, options, steps = CASES[case]
     if case == "unknown length in parts" and keras.__version__.startswith("3.2."):
-        steps = 10  # It ends an epoch with each pass.
+        steps = 11  # It ends an epoch with each pass, and counts the step that finds the end.
     expected, calls = fit(make(hundred), tmp_path / "whole", every, **options)
     # Older versions count the step that finds the end of an epoch, with or without the callback.
     finds_end = case in ("several steps at once", "unknown length")
@@ -209,6 +210,12 @@ def test_a_backup_that_does_not_fit_or_is_damaged_is_refused(hundred, tmp_path):
         interrupted(pairs(hundred, lambda rows: rows.global_shuffle(2)), tmp_path)
     flip_bit(tmp_path / "backup", 100)
     with pytest.raises(tf.errors.DataLossError, match="delete it to train from the start"):
+        interrupted(pairs(hundred), tmp_path)
+
+
+def test_a_backup_that_needs_a_missing_module_is_refused(hundred, tmp_path):
+    (tmp_path / "backup").write_bytes(envelope.wrap(b"KB", b"cgone\nState\n."))
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"backup needs code.*'gone'"):
         interrupted(pairs(hundred), tmp_path)
 
 

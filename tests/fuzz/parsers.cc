@@ -1,10 +1,9 @@
 // A libFuzzer target for each parser of stored bytes. The first byte of an
 // input chooses the parser, unless TFSNAP_FUZZ_TARGET names one. Checksums are
 // put right before parsing, or no mutation would get past them.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <vector>
 
@@ -127,11 +126,21 @@ void Tensors(std::string_view input) {
   }
 }
 
+struct ScratchSnapshot {
+  ScratchSnapshot() {
+    Expect(mkdtemp(root.data()));
+    std::filesystem::create_directory(root + "/chunks");
+  }
+  ~ScratchSnapshot() { std::filesystem::remove_all(root); }
+
+  std::string root = std::filesystem::temp_directory_path() / "fuzz-XXXXXX";
+};
+
 // Spoils a chunk and its index as the input says. What the read into place
 // then accepts must be what the general reader finds there.
 void Layouts(std::string_view input) {
   static const auto pool = BufferPool::Shared();
-  static const int file = memfd_create("chunk", 0);
+  static const ScratchSnapshot scratch;
   static const std::vector<ColumnSpec> specs = {
       {tensorflow::DT_UINT8, {-1, 3}}, {tensorflow::DT_UINT8, {-1, 2048}}};
   static const std::string element = [] {
@@ -171,12 +180,14 @@ void Layouts(std::string_view input) {
   const BlockIndex& index = builder.index();
   const int64_t first = next() % index.elements.back();
   const Dims batch = {1 + next() % (index.elements.back() - first)};
-  Expect(pwrite(file, chunk.data(), chunk.size(), 0) == chunk.size());
+  const Chunk file(std::make_shared<ChunkFolder>(
+                       ChunkFolder{scratch.root, {"", compression, 2}}),
+                   Commit{});
+  Expect((std::ofstream(file.path()) << chunk << std::flush).good());
   std::vector<Column> columns;
   for (const auto& spec : specs) columns.emplace_back(spec, batch, pool.get());
-  if (!FixedLayout::Of(specs, 1)->TryRead(file, compression, index, first,
-                                          batch[0], pool.get(),
-                                          columns.data())) {
+  if (!FixedLayout::Of(specs, 1)->TryRead(file, index, first, batch[0],
+                                          pool.get(), columns.data())) {
     Expect(input.find_first_not_of('\0') != input.npos);
     return;
   }

@@ -16,10 +16,12 @@ WORK = ROOT / "build/fuzz"
 TARGETS = ("records", "blocks", "tensors", "manifests", "checkpoints", "frames", "layouts")
 SOURCES = (
     *sorted(ROOT.glob("kernels/format/*.cc")),
-    "kernels/common/buffer_pool.cc",
+    *(f"kernels/common/{name}.cc" for name in ("buffer_pool", "ctrl_c", "files", "unbuffered_gcs")),
+    *(f"kernels/read/snapshot/{name}.cc" for name in ("chunk", "chunk_file", "disk_cache")),
+    "kernels/read/snapshot/open_file.cc",
     "kernels/read/decode/column.cc",
     "kernels/read/decode/fixed_layout.cc",
-    "kernels/read/decode/stack_ragged.cc",
+    *sorted(ROOT.glob("kernels/read/decode/stack_*.cc")),
     "tests/fuzz/parsers.cc",
 )
 

@@ -53,7 +53,15 @@ class BackupFolder:
                 tf.errors.DataLossError,
                 f"{self._file} is damaged. Copy it again, or delete it to train from the start.",
             ) from None
-        return None if encoded is None else pickle.loads(encoded)
+        try:
+            return None if encoded is None else pickle.loads(encoded)
+        except (ImportError, AttributeError) as error:
+            raise errors.make(
+                tf.errors.FailedPreconditionError,
+                f"{self._file} needs code that this program lacks: {errors.describe(error)}. "
+                "Restore it with the NumPy and the callbacks that wrote it, or newer ones, or "
+                "delete it to train from the start.",
+            ) from error
 
     def checkpoint(self) -> str:
         """The prefix of a backup in the first release's form, a `tf.train.Checkpoint`, or ""."""
