@@ -192,6 +192,15 @@ void Layouts(std::string_view input) {
     return;
   }
   const tensorflow::Tensor got[] = {*columns[0].Finish(), *columns[1].Finish()};
+  const auto expect_row = [&](int64_t n, const char* record) {
+    for (const tensorflow::Tensor& rows : got) {
+      WireTensor wire;
+      Expect(ParseTensor(NextPayload(&record), &wire));
+      Expect(wire.content == rows.SubSlice(n).tensor_data());
+    }
+  };
+  // A single element is checked by its own records, whatever lies around it.
+  if (batch[0] == 1) return expect_row(0, element.data());
   for (int64_t n = 0; n < batch[0]; ++n) {
     const size_t b = FindBlock(index.elements, first + n);
     const auto raw = RawInPlace(
@@ -202,12 +211,7 @@ void Layouts(std::string_view input) {
     Expect(SplitElements(*raw, index.elements[b + 1] - index.elements[b], 2,
                          false, &starts)
                .ok());
-    const char* record = starts[first + n - index.elements[b]];
-    for (const tensorflow::Tensor& rows : got) {
-      WireTensor wire;
-      Expect(ParseTensor(NextPayload(&record), &wire));
-      Expect(wire.content == rows.SubSlice(n).tensor_data());
-    }
+    expect_row(n, starts[first + n - index.elements[b]]);
   }
 }
 
