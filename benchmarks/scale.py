@@ -68,7 +68,7 @@ def chunks(folder: Path) -> None:
         for n in numbers:
             Path(committer.staging, f"{n}.data").write_bytes(data)
             Path(committer.staging, f"{n}.index").write_bytes(index)
-        committer.commit([(f"{n}", commit._replace(number=n, flags=0)) for n in numbers])
+        committer.commit([(f"{n}", commit._replace(number=n, flags=0)) for n in numbers], {})
 
     def poll() -> float:
         follower = iter(tfsnap.load(root).skip(len(committer.commits) - 1))
