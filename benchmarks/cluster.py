@@ -70,7 +70,8 @@ def coordination(folder: Path) -> None:
         mock.patch.object(service, "count_workers", return_value=parts // 16),
         _cpu_seconds(dispatcher) as used,
     ):
-        job = tfsnap.distributed_save(tf.data.Dataset.range(parts), folder / "parts", address)
+        numbers = tf.data.Dataset.range(parts).map(tf.identity)  # A mere copy has few parts.
+        job = tfsnap.distributed_save(numbers, folder / "parts", address)
         job.wait()
     assert job.progress().parts == parts
     report(
