@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfsnap._base import tf_private
@@ -23,6 +24,11 @@ def _copies(variable: keras.Variable) -> list[Any]:
     value = variable.value
     is_apart = getattr(value, "synchronization", None) == tf.VariableSynchronization.ON_READ
     return list(getattr(value, "values", [value])) if is_apart else [value]
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """Keras's `convert_to_numpy` takes longer over its checks than over a small variable."""
+    return np.asarray(value.numpy() if isinstance(value, tf.Variable) else value)
 
 
 def _assign(variable: keras.Variable, values: list[Any]) -> None:
@@ -144,7 +150,7 @@ class BackedUpFit(keras.callbacks.Callback):
     def _take(self, epoch: int, step: int) -> bytes:
         self._fit.settle()
         arrays = {
-            key: [[*map(keras.ops.convert_to_numpy, _copies(each))] for each in variables]
+            key: [[*map(_as_array, _copies(each))] for each in variables]
             for key, variables in self._variables().items()
         }
         return backup_folder.encode(
