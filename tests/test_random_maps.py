@@ -1,6 +1,7 @@
 """Random numbers in a map are the same after a restore, on any number of hosts."""
 
 import itertools
+import random
 
 import keras
 import numpy as np
@@ -216,6 +217,16 @@ def test_on_shares_a_constant_shape_is_the_batchs_and_a_loop_is_the_hosts(hundre
     batches = tfsnap.load(hundred).batch(4, drop_remainder=True).map(draw)
     (a, of_a), (b, of_b) = (plain(next(iter(batches.host_shard(i, 2)))) for i in (0, 1))
     assert a == b and of_a != of_b
+
+
+def test_a_layer_with_no_seed_draws_alike_whichever_seed_keras_picks(hundred, monkeypatch):
+    def flipped(picked, seed=None):
+        monkeypatch.setattr(random, "randint", lambda *_: picked)
+        flip = keras.layers.RandomFlip("horizontal", seed=seed)
+        images = tfsnap.load(hundred).map(lambda n: flip(tf.reshape([n, -n], [1, 2, 1])))
+        return rows(images.as_numpy_iterator())
+
+    assert flipped(10**8) == flipped(7) == flipped(8) != flipped(8, seed=8)
 
 
 def test_one_generator_in_two_maps_draws_apart(hundred):
