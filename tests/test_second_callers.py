@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
-from support import ROOT, Dataset, ints, slowly, wait_until
+from support import ROOT, Dataset, contents, ints, slowly, wait_until
 from tfsnap._format.lease import read_lease
 
 HEADER = f"""
@@ -104,6 +104,16 @@ def test_ctrl_c_while_a_save_begins_leaves_no_owner(where, tmp_path, monkeypatch
             start(5, tmp_path / "s")
     assert read_lease(str(tmp_path / "s")) is None
     start(5, tmp_path / "s").wait(60)
+
+
+@pytest.mark.parametrize("detach", [False, True])
+def test_a_save_that_has_just_finished_is_not_taken_over(detach, tmp_path, monkeypatch):
+    start(5, tmp_path / "s").wait(60)
+    before, looks = contents(tmp_path / "s"), iter([False])
+    monkeypatch.setattr("tfsnap._write.start.is_finished", lambda _: next(looks, True))
+    dataset = Dataset.range(5).map(slowly)
+    tfsnap.distributed_save(dataset, tmp_path / "s", resume=True, detach=detach).wait(60)
+    assert contents(tmp_path / "s") == before
 
 
 def test_a_running_job_says_that_it_keeps_its_max_errors(tmp_path, caplog):

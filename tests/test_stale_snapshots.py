@@ -1,5 +1,6 @@
 """A resume notices edits, `overwrite` replaces only a snapshot, and metadata comes back."""
 
+import json
 import os
 import subprocess
 import uuid
@@ -9,9 +10,10 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
-from support import Dataset, contents, ints, slowly
+from support import Dataset, contents, flip_bit, ints, slowly
 from tfsnap._cli import inspection
 from tfsnap._python.code_hash import code_hash
+from tfsnap._write import overwrite, staleness
 
 INT = tf.TensorSpec([], tf.int64)
 
@@ -160,8 +162,61 @@ def test_overwrite_cancels_this_processes_own_save(tmp_path):
 
 
 @pytest.mark.slow
-def test_ranks_that_all_overwrite_a_stale_snapshot_end_with_one_new_one(save, processes):
-    path = save(Dataset.range(40))
+def old_snapshot(kind, path):
+    if kind == "stock's":
+        Dataset.range(40).save(str(path))
+    else:
+        saved(Dataset.range(40), path)
+    if kind.startswith("tfsnap/"):
+        flip_bit(path / kind, 20)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["stale", "stock's", "tfsnap/plan", "tfsnap/log/00000000"])
+def test_nobody_begins_a_snapshot_that_a_slow_caller_would_delete(kind, tmp_path, monkeypatch):
+    path, take_over = old_snapshot(kind, tmp_path / "s"), overwrite._take_over
+
+    def after_a_rival(*arguments):
+        monkeypatch.undo()
+        with pytest.raises(tf.errors.AlreadyExistsError, match="is overwriting"):
+            saved(Dataset.range(7), path, overwrite=True)
+        return take_over(*arguments)
+
+    monkeypatch.setattr(overwrite, "_take_over", after_a_rival)
+    saved(Dataset.range(5), path, overwrite=True)
+    assert ints(tfsnap.load(path)) == [*range(5)] and not (path / "tfsnap/deleter").exists()
+
+
+@pytest.mark.parametrize("error", [None, KeyError])
+def test_a_snapshot_that_is_replaced_while_it_is_compared_is_compared_again(
+    error, tmp_path, monkeypatch
+):
+    path, examine = old_snapshot("stale", tmp_path / "s"), staleness.examine
+
+    def and_then_a_rival(*arguments, **options):
+        monkeypatch.undo()
+        found = examine(*arguments, **options)
+        saved(Dataset.range(7), path, overwrite=True)
+        if error:
+            raise error
+        return found
+
+    monkeypatch.setattr(staleness, "examine", and_then_a_rival)
+    with pytest.raises(tf.errors.FailedPreconditionError, match="Cannot resume"):
+        saved(Dataset.range(40), path, resume=True)
+
+
+def test_a_caller_that_has_died_while_deleting_is_succeeded(tmp_path):
+    path = old_snapshot("stale", tmp_path / "s")
+    (path / "DONE").unlink()
+    (path / "tfsnap/deleter").write_text(json.dumps({"host": "elsewhere", "pid": 1}))
+    saved(Dataset.range(5), path, overwrite=True)
+    assert ints(tfsnap.load(path)) == [*range(5)]
+
+
+@pytest.mark.parametrize("kind", ["stale", "stock's"])
+def test_ranks_that_all_overwrite_a_snapshot_end_with_one_new_one(kind, tmp_path, processes):
+    path = old_snapshot(kind, tmp_path / "s")
     code = """
         dataset = tf.data.Dataset.range(5, 900)
         print(flush=True), input()

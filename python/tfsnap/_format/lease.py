@@ -19,6 +19,7 @@ from tfsnap._fs.file_system import FILES, FileSystem
 
 # TensorFlow's GCS remembers a file's size, and calls a file of another size inconsistent.
 _LEASE_BYTES = 512
+_FILE = "tfsnap/lease"
 
 
 @functools.cache
@@ -31,9 +32,9 @@ def _process_space() -> str:
         return ""
 
 
-def read_lease(root: str, fs: FileSystem = FILES) -> dict[str, Any] | None:
+def read_lease(root: str, fs: FileSystem = FILES, file: str = _FILE) -> dict[str, Any] | None:
     """The lease; {} if it is being rewritten, and None if there is none."""
-    data = fs.read(f"{root}/tfsnap/lease")
+    data = fs.read(f"{root}/{file}")
     try:
         return None if data is None else dict(json.loads(data))
     except (ValueError, TypeError):
@@ -54,16 +55,17 @@ class LeaseWatch:
     the lease change instead.
     """
 
-    def __init__(self, root: str, fs: FileSystem = FILES):
-        self._root, self._fs = root, fs
+    def __init__(self, root: str, fs: FileSystem = FILES, file: str = _FILE):
+        self._read = functools.partial(read_lease, root, fs, file)
+        self._fs = fs
         self._stopwatch = Stopwatch(fs.clock, 2 * timing.LEASE_RENEWAL)
         self._changed = 0.0
         self._has_changed = False
-        self.lease = read_lease(root, fs)
+        self.lease = self._read()
 
     def has_lapsed(self) -> bool:
         """Looks again."""
-        latest, now = read_lease(self._root, self._fs), self._stopwatch.read()
+        latest, now = self._read(), self._stopwatch.read()
         if latest != self.lease:
             self._has_changed |= bool(latest)
             self.lease, self._changed = latest, now
@@ -81,9 +83,9 @@ class LeaseWatch:
 class Lease:
     """Renews itself, on a thread of its own so that a slow commit does not let it lapse."""
 
-    def __init__(self, root: str, fs: FileSystem):
+    def __init__(self, root: str, fs: FileSystem, file: str = _FILE):
         self.workers = 0
-        self._path, self._fs = f"{root}/tfsnap/lease", fs
+        self._path, self._fs = f"{root}/{file}", fs
         self._holder = {"host": socket.gethostname(), "pid": os.getpid(), "space": _process_space()}
         self._renewals, self._is_released, self._stop = 0, False, lambda: None
         self._maker = threading.get_ident()
@@ -118,6 +120,6 @@ _leases: weakref.WeakSet[Lease] = weakref.WeakSet()
 def release_this_threads(root: str) -> None:
     """Gives up a lease that this thread has taken, and that no coordinator will look after."""
     for lease in list(_leases):
-        is_ours = (lease._maker, lease._path) == (threading.get_ident(), f"{root}/tfsnap/lease")
+        is_ours = (lease._maker, lease._path) == (threading.get_ident(), f"{root}/{_FILE}")
         if is_ours and not lease._is_released:
             lease.release(remove=True)

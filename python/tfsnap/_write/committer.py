@@ -18,7 +18,7 @@ from tfsnap._format import skipped
 from tfsnap._format.commit_log import LogReader, log_path
 from tfsnap._format.lease import Lease, LeaseWatch
 from tfsnap._format.plan import CLAIM, Commit, Plan
-from tfsnap._format.snapshot import encode_error
+from tfsnap._format.snapshot import encode_error, is_finished
 from tfsnap._fs import files
 from tfsnap._fs.file_system import FILES, FileSystem
 
@@ -81,6 +81,7 @@ class Committer:
         new: bool,
         fs: FileSystem = FILES,
         watch: LeaseWatch | None = None,
+        even_if_finished: bool = False,
     ):
         """Takes a snapshot over, or starts it if it is `new`.
 
@@ -91,9 +92,10 @@ class Committer:
             new: Whether to write the plan, which claims the path.
             fs: The file system, with its clock.
             watch: If the caller has been watching the lease.
+            even_if_finished: For a caller that is going to delete it.
 
         Raises:
-            SaveIsRunningError: Another coordinator is at work on this plan.
+            SaveIsRunningError: Another coordinator is at work on this plan, or has finished it.
             tf.errors.AlreadyExistsError: Another plan has just been written.
         """
         self.root, self.plan, self.fs = root, plan, fs
@@ -107,6 +109,9 @@ class Committer:
                 raise _in_use(root, "another save has just begun there. Choose another path")
         else:
             self._read_abandoned(log, watch)
+            # A lease also lapses when its save is finished, and then all staging folders go.
+            if not even_if_finished and is_finished(root, fs):
+                raise self._running("another save has just finished it")
         self._plan_file = fs.read_expected(f"{root}/tfsnap/plan")
         self._next_log = log.next_number
         self.lease = Lease(root, fs)

@@ -4,18 +4,22 @@ import contextlib
 import functools
 import os
 import re
+import secrets
 from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfsnap._base import errors
+from tfsnap._base import errors, timing
+from tfsnap._format.lease import Lease, LeaseWatch
 from tfsnap._format.plan import Plan, read_plan
 from tfsnap._fs import files
+from tfsnap._fs.file_system import FILES
 from tfsnap._graph import op_kinds
 from tfsnap._write.committer import Committer, SaveIsRunningError
 from tfsnap._write.pipeline import WritePipeline
 
 _MARKS = ("snapshot.metadata", "tfsnap/plan")  # They go last, so that a crash leaves a snapshot.
+_DELETER = "tfsnap/deleter"
 _FOLDERS = re.compile(
     r"chunks|tfsnap(/(index|log|skipped|staging(/[0-9a-f]{16})?))?"
     r"|streams(/stream_\d+(/.+)?)?|\d+(/\d+\.shard)?"  # These two are stock's.
@@ -71,9 +75,9 @@ def reads_from(pipeline: WritePipeline, root: str) -> bool:
 
 
 def _take_over(root: str, plan: Plan | None) -> Committer | None:
-    """So that of several callers only one deletes, and none deletes a save that is running."""
+    """So that no save is deleted while it is running."""
     try:
-        return Committer(root, plan, {}, new=False) if plan else None
+        return Committer(root, plan, {}, new=False, even_if_finished=True) if plan else None
     except tf.errors.DataLossError:
         return None
     except SaveIsRunningError:
@@ -89,10 +93,50 @@ def plan_to_replace(root: str) -> Plan | None:
     return None
 
 
+def await_deleter(root: str) -> None:
+    watch = LeaseWatch(root, FILES, _DELETER)
+    while not watch.has_lapsed():
+        FILES.clock.sleep(timing.PART_CHECK)
+
+
+def _overwritten(root: str) -> tf.errors.OpError:
+    return errors.make(SaveIsRunningError, f"Another process has just overwritten {root}.")
+
+
+def check_not_replaced(root: str, plan: Plan) -> None:
+    """Raises unless all that has been read of the snapshot so far was of this plan, and whole."""
+    await_deleter(root)
+    if plan_to_replace(root) != plan:
+        raise _overwritten(root) from None
+
+
+@contextlib.contextmanager
+def _as_only_deleter(root: str) -> Iterator[None]:
+    """Holds a lease of its own, since the snapshot may have no log in which to make a claim."""
+    FILES.make_folder(f"{root}/tfsnap")
+    while not files.create(f"{root}/{_DELETER}", secrets.token_hex(16).encode()):
+        watch = LeaseWatch(root, FILES, _DELETER)
+        if watch.await_holder():
+            raise errors.make(SaveIsRunningError, f"Another process is overwriting {root}.")
+        if watch.lease is not None:  # Its holder has died.
+            files.remove(f"{root}/{_DELETER}")
+    lease = Lease(root, FILES, _DELETER)
+    try:
+        yield
+    finally:
+        lease.release(remove=True)
+
+
 def delete_snapshot(root: str, plan: Plan | None) -> None:
     """`plan` is the one that the caller has found there."""
-    if plan_to_replace(root) != plan:
-        raise errors.make(SaveIsRunningError, f"Another process has just overwritten {root}.")
+    with _as_only_deleter(root):
+        # In this order, since a new save may begin as soon as there is no snapshot.
+        if not has_snapshot(root) or plan_to_replace(root) != plan:
+            raise _overwritten(root)
+        _delete(root, plan)
+
+
+def _delete(root: str, plan: Plan | None) -> None:
     committer = _take_over(root, plan)
     try:
         files.remove(f"{root}/DONE")

@@ -76,8 +76,10 @@ class Start:
             return self._alone()
         except tf.errors.AlreadyExistsError as error:
             is_replaced = isinstance(error, SaveIsRunningError) and self._options.overwrite
+            if is_replaced and self._options.resume:
+                overwrite.await_deleter(self._root)
             deadline = time.monotonic() + timing.LEASE_EXPIRY * is_replaced
-            while self._options.resume and read_plan(self._root) in (None, self._found):
+            while self._options.resume and self._look() in (None, self._found):
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(timing.PART_CHECK)
@@ -85,13 +87,14 @@ class Start:
                 raise
         return self._alone()
 
+    def _look(self) -> Plan | None:
+        return (overwrite.plan_to_replace if self._options.overwrite else read_plan)(self._root)
+
     def _alone(self) -> SaveJob:
         root, options = self._root, self._options
         schemes.provide("s3")  # For what the pipeline reads.
-        if options.overwrite:
-            self._found = overwrite.plan_to_replace(root)
-        elif options.resume:
-            self._found = read_plan(root)
+        if options.overwrite or options.resume:
+            self._found = self._look()
         if self._found and options.resume:
             try:
                 return self._go_on(self._found)
@@ -120,9 +123,11 @@ class Start:
         address = self._options.address
         return service.count_workers(address, service.REACH_S) if address else 0
 
-    def _go_on(self, plan: Plan) -> SaveJob:
+    def _compared(
+        self, plan: Plan, *, finished: bool
+    ) -> tuple[planner.PlannedSave, WritePipeline] | None:
+        """What to go on with, or None for a finished snapshot that cannot be compared."""
         root, options = self._root, self._options
-        finished = is_finished(root)
         if not finished:
             plan.check_understood(root)
         try:
@@ -140,7 +145,7 @@ class Start:
             if not finished:
                 raise MismatchError(f"it was begun under TensorFlow {plan.tensorflow}") from None
             logging.warning("%s is from another TensorFlow, so its pipeline is not compared.", root)
-            return FinishedJob(root, plan)
+            return None
         if plan.compression != options.compression:
             raise MismatchError(f"it was begun with the compression {plan.compression or None}")
         if plan.checksums != self._checksums:
@@ -151,11 +156,24 @@ class Start:
             pipeline = checked(
                 root, plan, pipeline, finished=finished, may_replace=options.overwrite
             )
+        return planned, pipeline
+
+    def _go_on(self, plan: Plan) -> SaveJob:
+        root, options = self._root, self._options
+        finished = is_finished(root)
+        try:
+            compared = self._compared(plan, finished=finished)
+        except Exception:  # Half a snapshot can fail a comparison in any way, or pass it.
+            overwrite.check_not_replaced(root, plan)
+            raise
+        overwrite.check_not_replaced(root, plan)
+        if not compared:
+            return FinishedJob(root, plan)
         self._update_metadata()
         if finished:
             remove_leftovers(root)
             return FinishedJob(root, plan)
-        if job and not options.detach:
+        if (job := running_job(root, plan)) and not options.detach:
             if job.max_errors != options.max_errors:
                 logging.warning(
                     "The running save to %s keeps its max_errors=%d. To change that, cancel its "
@@ -164,7 +182,7 @@ class Start:
                     job.max_errors,
                 )
             return job
-        return self._run(plan, planned, pipeline, new=False, replaces=False)
+        return self._run(plan, *compared, new=False, replaces=False)
 
     def _update_metadata(self) -> None:
         path, given = f"{self._root}/{metadata.FILE}", self._options.metadata
@@ -232,6 +250,8 @@ class Start:
         except SaveIsRunningError:
             if not options.resume:
                 raise
+            if is_finished(root):
+                return FinishedJob(root, plan)
             if not files.has_file(f"{root}/tfsnap/pipeline"):  # The detached process may take over.
                 files.replace(f"{root}/tfsnap/pipeline", contents["tfsnap/pipeline"])
         return DetachedJob(root, plan, address)
