@@ -21,7 +21,10 @@ def run_snippets(page, tmp_path, monkeypatch):
     script = tmp_path / "snippets.py"
     script.write_text(snippets_of(page))
     assert "assert" in script.read_text()
-    exec(compile(script.read_text(), script, "exec"), {"__name__": "snippets"})
+    try:
+        exec(compile(script.read_text(), script, "exec"), {"__name__": "snippets"})
+    finally:
+        tf.random.set_seed(None)  # A page may set it.
 
 
 def test_the_readme(tmp_path, monkeypatch):
