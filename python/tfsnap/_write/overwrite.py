@@ -103,17 +103,27 @@ def _overwritten(root: str) -> tf.errors.OpError:
     return errors.make(SaveIsRunningError, f"Another process has just overwritten {root}.")
 
 
-def check_not_replaced(root: str, plan: Plan) -> None:
-    """Raises unless all that has been read of the snapshot so far was of this plan, and whole."""
-    await_deleter(root)
-    if plan_to_replace(root) != plan:
-        raise _overwritten(root) from None
+@contextlib.contextmanager
+def unless_replaced(root: str, plan: Plan) -> Iterator[None]:
+    """Lets a block's outcome stand only if what it has read was of this plan, and whole."""
+
+    def check() -> None:
+        await_deleter(root)
+        if plan_to_replace(root) != plan:
+            raise _overwritten(root) from None
+
+    try:
+        yield
+    except Exception:  # Half a snapshot can fail a comparison in any way, or pass it.
+        check()
+        raise
+    check()
 
 
 @contextlib.contextmanager
 def _as_only_deleter(root: str) -> Iterator[None]:
     """Holds a lease of its own, since the snapshot may have no log in which to make a claim."""
-    FILES.make_folder(f"{root}/tfsnap")
+    files.make_folder(f"{root}/tfsnap")
     while not files.create(f"{root}/{_DELETER}", secrets.token_hex(16).encode()):
         watch = LeaseWatch(root, FILES, _DELETER)
         if watch.await_holder():

@@ -75,16 +75,16 @@ class Start:
         try:
             return self._alone()
         except tf.errors.AlreadyExistsError as error:
+            if not self._options.resume:
+                raise
             is_replaced = isinstance(error, SaveIsRunningError) and self._options.overwrite
-            if is_replaced and self._options.resume:
+            if is_replaced:
                 overwrite.await_deleter(self._root)
             deadline = time.monotonic() + timing.LEASE_EXPIRY * is_replaced
-            while self._options.resume and self._look() in (None, self._found):
+            while self._look() in (None, self._found):
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(timing.PART_CHECK)
-            if not self._options.resume:
-                raise
         return self._alone()
 
     def _look(self) -> Plan | None:
@@ -123,10 +123,8 @@ class Start:
         address = self._options.address
         return service.count_workers(address, service.REACH_S) if address else 0
 
-    def _compared(
-        self, plan: Plan, *, finished: bool
-    ) -> tuple[planner.PlannedSave, WritePipeline] | None:
-        """What to go on with, or None for a finished snapshot that cannot be compared."""
+    def _plan_again(self, plan: Plan, *, finished: bool) -> planner.PlannedSave | None:
+        """Gives None for a finished snapshot that cannot be compared with the pipeline."""
         root, options = self._root, self._options
         if not finished:
             plan.check_understood(root)
@@ -150,30 +148,26 @@ class Start:
             raise MismatchError(f"it was begun with the compression {plan.compression or None}")
         if plan.checksums != self._checksums:
             raise MismatchError("it was begun with elements of another structure")
-        job, pipeline = running_job(root, plan), planned.pipeline
-        if finished or not job or pipeline.source:  # One part may share state with that job.
-            pipeline = dataclasses.replace(pipeline, max_errors=options.max_errors)
-            pipeline = checked(
-                root, plan, pipeline, finished=finished, may_replace=options.overwrite
-            )
-        return planned, pipeline
+        return planned
 
     def _go_on(self, plan: Plan) -> SaveJob:
         root, options = self._root, self._options
         finished = is_finished(root)
-        try:
-            compared = self._compared(plan, finished=finished)
-        except Exception:  # Half a snapshot can fail a comparison in any way, or pass it.
-            overwrite.check_not_replaced(root, plan)
-            raise
-        overwrite.check_not_replaced(root, plan)
-        if not compared:
-            return FinishedJob(root, plan)
+        with overwrite.unless_replaced(root, plan):
+            planned = self._plan_again(plan, finished=finished)
+            if not planned:
+                return FinishedJob(root, plan)
+            job, pipeline = running_job(root, plan), planned.pipeline
+            if finished or not job or pipeline.source:  # One part may share state with that job.
+                pipeline = dataclasses.replace(pipeline, max_errors=options.max_errors)
+                pipeline = checked(
+                    root, plan, pipeline, finished=finished, may_replace=options.overwrite
+                )
         self._update_metadata()
         if finished:
             remove_leftovers(root)
             return FinishedJob(root, plan)
-        if (job := running_job(root, plan)) and not options.detach:
+        if job and not options.detach:
             if job.max_errors != options.max_errors:
                 logging.warning(
                     "The running save to %s keeps its max_errors=%d. To change that, cancel its "
@@ -182,7 +176,7 @@ class Start:
                     job.max_errors,
                 )
             return job
-        return self._run(plan, *compared, new=False, replaces=False)
+        return self._run(plan, planned, pipeline, new=False, replaces=False)
 
     def _update_metadata(self) -> None:
         path, given = f"{self._root}/{metadata.FILE}", self._options.metadata
