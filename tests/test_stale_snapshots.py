@@ -161,7 +161,6 @@ def test_overwrite_cancels_this_processes_own_save(tmp_path):
         old.wait(0)
 
 
-@pytest.mark.slow
 def old_snapshot(kind, path):
     if kind == "stock's":
         Dataset.range(40).save(str(path))
@@ -214,6 +213,7 @@ def test_a_caller_that_has_died_while_deleting_is_succeeded(tmp_path):
     assert ints(tfsnap.load(path)) == [*range(5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["stale", "stock's"])
 def test_ranks_that_all_overwrite_a_snapshot_end_with_one_new_one(kind, tmp_path, processes):
     path = old_snapshot(kind, tmp_path / "s")
