@@ -17,7 +17,7 @@ import tensorflow as tf
 
 import tfsnap
 from harness import epoch, medians, report, saved, workload
-from tfsnap._fs import s3_connection
+from npsnap._fs import s3_connection
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 import tfsnap
 from harness import MAIN, medians, memory, report, saved, seconds, workload
-from tfsnap._format.commit_log import read_log
-from tfsnap._format.plan import read_plan
-from tfsnap._format.snapshot import METADATA_FILE, SPEC_FILE
-from tfsnap._write.committer import Committer
+from npsnap._commit.committer import Committer
+from npsnap._format.commit_log import read_log
+from npsnap._format.plan import read_plan
+from npsnap._format.snapshot import METADATA_FILE, SPEC_FILE
 
 # The best of three runs, so that the small one is not mostly start-up.
 _TIMED = """

@@ -10,7 +10,7 @@ namespace {
 using tensorflow::shape_inference::ScalarShape;
 using tensorflow::shape_inference::UnknownShape;
 
-// Reads a view; kernels/read/view/view.h describes `steps`.
+// Reads a view; core/view/view.h describes `steps`.
 //
 // loads: for each path, a key under which datasets share the open snapshot.
 // waits: for each path, whether to wait for it to begin.
@@ -62,21 +62,6 @@ REGISTER_OP("TfsnapAddress")
     .SetIsStateful()
     .SetShapeFn(ScalarShape);
 
-// Describes `count` chunks of a view's first snapshot list, or all if that is
-// -1. With `check`, each is read through, and `errors` says what is wrong with
-// it. Only the first one's compression is filled in.
-REGISTER_OP("TfsnapChunks")
-    .Input("dataset: variant")
-    .Input("first: int64")
-    .Input("count: int64")
-    .Output("paths: string")
-    .Output("elements: int64")
-    .Output("compressions: string")
-    .Output("errors: string")
-    .Attr("check: bool")
-    .SetIsStateful()
-    .SetShapeFn(UnknownShape);
-
 // Raises the epoch counter with a key to `epoch`, or with `reset` sets it.
 // The counter lives at least as long as `holder`.
 REGISTER_OP("TfsnapEpoch")
@@ -95,7 +80,7 @@ REGISTER_OP("TfsnapEpoch")
 //
 // graph: a GraphDef whose placeholders take `captured`, in order.
 // job: comes back in each receipt.
-// tasks: a row for each part; see kernels/write/receipts.h.
+// tasks: a row for each part; see core/write/receipts.h.
 // nodes: the output, the source and the file list; see part_runner.h.
 // folder: if set, a writer whose working folder is another fails.
 // threads: the least and the most threads; between them, one for each core.

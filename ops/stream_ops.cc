@@ -7,9 +7,9 @@ namespace tfsnap {
 namespace {
 
 // Runs a compiled plan. The inputs and attributes that are not listed here are
-// the members of kernels/stream/program.h.
+// the members of core/stream/program.h.
 //
-// slots, keys: as kernels/stream/passes.h describes them.
+// slots, keys: as core/stream/passes.h describes them.
 // loop: a key under which TfsnapState finds the latest iterator, or empty.
 // start: the state to start from, or empty.
 // options: a serialised tf.data.Options.
@@ -19,7 +19,7 @@ namespace {
 // shared: whether the slots have the seeds on which all hosts agree.
 // unsaved: the error for a checkpoint, if a function has state of its own.
 // batch_size, drop_remainder: for TensorFlow to find. The size is 0 if unknown.
-// start_policy: a RestorePolicy of kernels/read/view/checkpoint.h, for `start`.
+// start_policy: a RestorePolicy of core/view/checkpoint.h, for `start`.
 // strict: false if a checkpoint's restore may accept changes.
 void DefinePlan(OpBuilder& op) {
   op.Input("stages: string")

@@ -102,11 +102,14 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
+_COMMANDS = ["-m", "tfsnap"], ["-m", "npsnap"]
+
+
 class _Popen(subprocess.Popen):
     def __new__(cls, args, *more, **options):
         if not more and VARIABLE in (options.get("env") or os.environ):
             words = list(map(str, args[:3]))
-            is_ours = words[1:] in (["-m", "tfsnap"], _XDIST) or "".join(words[1:2]).endswith(".py")
+            is_ours = words[1:] in (*_COMMANDS, _XDIST) or "".join(words[1:2]).endswith(".py")
             if words[0] == sys.executable and is_ours:
                 return Forked(args, **options)
         return object.__new__(cls)

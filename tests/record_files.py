@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from tfsnap._python.failures import UnfitError
-from tfsnap._python.listing.file_list import list_files
-from tfsnap._python.records import Records
+from npsnap._sources.failures import UnfitError
+from npsnap._sources.listing.file_list import list_files
+from npsnap._sources.records import Records
 
 
 def numbered(path, columns=None):

@@ -16,7 +16,7 @@ from unittest import mock
 
 import boto3
 
-from tfsnap._fs import s3_connection
+from npsnap._fs import s3_connection
 
 
 class _Proxy(http.server.BaseHTTPRequestHandler):

@@ -13,9 +13,9 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._cli import inspection
+from npsnap._format.plan import read_plan
 from support import Dataset, ints
-from tfsnap._cli import inspection
-from tfsnap._format.plan import read_plan
 
 
 def source(seed=1):

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfsnap
-from tfsnap._format.commit_log import read_log
-from tfsnap._format.plan import read_plan
+from npsnap._format.commit_log import read_log
+from npsnap._format.plan import read_plan
 
 Dataset = tf.data.Dataset
 ROOT = Path(__file__).resolve().parents[1]

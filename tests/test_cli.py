@@ -8,8 +8,8 @@ import threading
 import pytest
 import tensorflow as tf
 
+from npsnap._cli import main
 from support import Dataset, GatedSave, chunk_files, flip_bit, wait_until
-from tfsnap._cli import main
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def run(capsys):
 
 @pytest.mark.parametrize("command", [[], ["worker"], ["dispatcher"]])
 def test_help_does_not_import_tensorflow(command, processes):
-    process = processes.start("-X", "importtime", "-m", "tfsnap", *command, "--help")
+    process = processes.start("-X", "importtime", "-m", "npsnap", *command, "--help")
     text = " ".join(processes.finish(process).split())
     assert ("no authentication" if command else "inspect") in text
     assert "tensorflow" not in process.log.read_text()

@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._base import timing
 from support import ROOT, Dataset, ints, slowly, stock_load, wait_until
-from tfsnap._base import timing
 
 pytestmark = pytest.mark.slow
 

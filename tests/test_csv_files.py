@@ -9,11 +9,11 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._format.skipped import read_skipped
+from npsnap._sources.formats import csv_text
+from npsnap._sources.listing.file_list import list_files
+from npsnap._sources.records import Records
 from record_files import as_lists, numbered, read_here
-from tfsnap._format.skipped import read_skipped
-from tfsnap._python.formats import csv_text
-from tfsnap._python.listing.file_list import list_files
-from tfsnap._python.records import Records
 
 TEXTS = ["plain", "a, b; c\td", 'say "hi"', "two\nlines", "", "NA", " é "]
 RECORDS = [

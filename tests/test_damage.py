@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._cli import inspection
 from support import Dataset, GatedSave, chunk_files, flip_bit, rows, wait_until
-from tfsnap._cli import inspection
 
 
 def source(start=0):

@@ -1,12 +1,15 @@
 """Every example in the docs and the docstrings runs."""
 
 import doctest
+import operator
 import re
+import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import npsnap
 import tfsnap
 from support import ROOT, Dataset
 
@@ -43,14 +46,21 @@ def test_a_page(page, tmp_path, monkeypatch, processes):
         run_snippets(page, tmp_path, monkeypatch)
 
 
-@pytest.mark.parametrize("name", [*tfsnap.__all__, "keras.BackupAndRestore"])
+PUBLIC = [f"tfsnap.{name}" for name in (*tfsnap.__all__, "keras.BackupAndRestore")]
+PUBLIC += [f"npsnap.{name}" for name in npsnap.__all__ if name != "errors"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_is_in_the_reference_and_its_examples_run(name, save, tmp_path):
-    assert re.search(rf"`{re.escape(name)}[(`]", (ROOT / "docs/api.md").read_text())
-    public = tfsnap.keras.BackupAndRestore if "." in name else getattr(tfsnap, name)
+    package, _, name = name.partition(".")
+    reference = ROOT / ("docs/api.md" if package == "tfsnap" else "docs/npsnap.md")
+    assert re.search(rf"`{re.escape(name)}[(`]", reference.read_text())
+    public = operator.attrgetter(name)(sys.modules[package])
     sequences = Dataset.from_tensor_slices(tf.ragged.constant([[1, 2, 3], [4, 5], [6]]))
     names = {
         "tf": tf,
         "np": np,
+        "npsnap": npsnap,
         "tfsnap": tfsnap,
         "folder": tmp_path,
         "numbers": save(Dataset.range(10)),

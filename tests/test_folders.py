@@ -14,9 +14,9 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._fs import s3_connection
 from record_files import as_lists, read_here
 from s3_server import S3Server, upload
-from tfsnap._fs import s3_connection
 
 TABLE = pa.table(
     {

@@ -138,7 +138,7 @@ def test_the_command_line_sees_no_gpu(hundred, processes):
         import atexit, os, sys
         os.environ["CUDA_VISIBLE_DEVICES"] = "0"
         atexit.register(lambda: print(repr(os.environ["CUDA_VISIBLE_DEVICES"])))
-        from tfsnap._cli.main import main
+        from npsnap._cli.main import main
         sys.argv = ["tfsnap", "inspect", sys.argv[1]]
         main()
         """

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tfsnap
 from gcs_server import GcsServer
+from npsnap._fs import files
 from support import Dataset, GatedSave, chunk_files, ints, wait_until
-from tfsnap._fs import files
 
 pytestmark = pytest.mark.slow
 

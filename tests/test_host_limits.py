@@ -120,7 +120,7 @@ def test_a_small_container_has_fewer_helpers_and_smaller_batches_but_the_same_or
 ):
     code = """
         import os, pytest
-        from tfsnap._format.plan import read_plan
+        from npsnap._format.plan import read_plan
         pids = tfsnap.from_sequence(range(99), lambda _: os.getpid())
         tfsnap.distributed_save(pids, sys.argv[2]).wait()
         assert len(set(map(int, pids))) == len(set(map(int, tfsnap.load(sys.argv[2])))) == 1

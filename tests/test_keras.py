@@ -17,8 +17,8 @@ import tensorflow as tf
 import keras_runs
 import tfsnap
 from keras_runs import Interrupt, Stop, fit, pairs
+from npsnap._format import envelope
 from support import Dataset, flip_bit, rows
-from tfsnap._format import envelope
 
 
 def unknown(path):
@@ -143,7 +143,7 @@ def test_a_kill_during_a_backup_leaves_the_one_before(hundred, processes, tmp_pa
         import itertools, os
         sys.path.insert(0, {os.path.dirname(__file__)!r})
         from keras_runs import fit, pairs
-        from tfsnap._fs import files
+        from npsnap._fs import files
         write, count = files.write, itertools.count(1)
         def die_in_the_ninth(path, data):
             if next(count) == 9:

@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._cli import inspection
+from npsnap._format.skipped import read_skipped
 from support import Dataset, chunk_files, costly_identity, ints, parts_of
-from tfsnap._cli import inspection
-from tfsnap._format.skipped import read_skipped
 
 BAD = (7, 8, 41)
 GOOD = [n for n in range(60) if n not in BAD]

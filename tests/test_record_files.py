@@ -10,13 +10,13 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._format.skipped import read_skipped
+from npsnap._sources import records
+from npsnap._sources.failures import UnfitError
+from npsnap._sources.formats import json_lines
+from npsnap._sources.listing.file_list import list_files
 from record_files import as_lists, read_here
 from support import ints, parts_of
-from tfsnap._format.skipped import read_skipped
-from tfsnap._python import records
-from tfsnap._python.failures import UnfitError
-from tfsnap._python.formats import json_lines
-from tfsnap._python.listing.file_list import list_files
 
 RECORDS = [{"n": n, "text": "é\u2028" * (n % 40), "day": "2024-01-02"} for n in range(500)]
 RECORDS[3:5] = {"n": 3}, {"n": None, "more": [1.0, {}]}

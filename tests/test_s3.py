@@ -10,9 +10,9 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._fs import files, s3, s3_connection
 from s3_server import S3Server, in_use
 from support import Dataset, GatedSave, ints, wait_until
-from tfsnap._fs import files, s3, s3_connection
 
 
 @pytest.fixture(scope="module")

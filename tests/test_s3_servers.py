@@ -10,9 +10,9 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._fs import files, s3, s3_connection
 from s3_server import S3Server, in_use, upload
 from support import Dataset, ints
-from tfsnap._fs import files, s3, s3_connection
 
 DATA = np.random.default_rng(0).bytes(3_000_000)
 _numbers = itertools.count()

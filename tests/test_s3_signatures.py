@@ -16,7 +16,7 @@ pytestmark = [
 
 # Prints the sum, and how many reads have gone through Python.
 READ = """
-    from tfsnap._fs import s3
+    from npsnap._fs import s3
     calls, read = [], s3.read
     s3.read = lambda path, *rest: calls.append(path) or read(path, *rest)
     try:

@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._fs.file_system import FILES
 from support import (
     Dataset,
     GatedSave,
@@ -25,7 +26,6 @@ from support import (
     stock_load,
     wait_until,
 )
-from tfsnap._fs.file_system import FILES
 from tfsnap._write import service
 
 

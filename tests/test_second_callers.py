@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._format.lease import read_lease
 from support import ROOT, Dataset, contents, ints, slowly, wait_until
-from tfsnap._format.lease import read_lease
 
 HEADER = f"""
 import sys
@@ -110,7 +110,7 @@ def test_ctrl_c_while_a_save_begins_leaves_no_owner(where, tmp_path, monkeypatch
 def test_a_save_that_has_just_finished_is_not_taken_over(detach, tmp_path, monkeypatch):
     start(5, tmp_path / "s").wait(60)
     before, looks = contents(tmp_path / "s"), iter([False])
-    monkeypatch.setattr("tfsnap._write.start.is_finished", lambda _: next(looks, True))
+    monkeypatch.setattr("npsnap._commit.start.is_finished", lambda _: next(looks, True))
     dataset = Dataset.range(5).map(slowly)
     tfsnap.distributed_save(dataset, tmp_path / "s", resume=True, detach=detach).wait(60)
     assert contents(tmp_path / "s") == before

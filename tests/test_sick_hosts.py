@@ -11,9 +11,9 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._format.commit_log import read_log
+from npsnap._format.plan import read_plan
 from support import Dataset, GatedSave, ints, slowly, wait_until
-from tfsnap._format.commit_log import read_log
-from tfsnap._format.plan import read_plan
 
 SCALAR = tf.TensorSpec([], tf.int64)
 

@@ -5,11 +5,11 @@ import logging
 import pytest
 import tensorflow as tf
 
+from npsnap._commit.committer import Committer, FencedError
 from simulation import schedules
 from simulation.disk import Faults, Mount
 from simulation.save import ROOT, Save
 from simulation.world import SECOND
-from tfsnap._write.committer import Committer, FencedError
 
 
 @pytest.fixture

@@ -16,12 +16,11 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from npsnap._base import timing
+from npsnap._cli import inspection
+from npsnap._commit import overwrite, staleness, stored_code
+from npsnap._sources.function_hash import function_hash
 from support import Dataset, contents, flip_bit, ints, slowly
-from tfsnap import _launch
-from tfsnap._base import timing
-from tfsnap._cli import inspection
-from tfsnap._python.function_hash import function_hash
-from tfsnap._write import overwrite, staleness, stored_code
 
 INT = tf.TensorSpec([], tf.int64)
 COUNT = 20  # So few that a busy machine computes them all in the time that a sample has.
@@ -255,7 +254,7 @@ def test_the_hash_ignores_what_differs_between_ranks():
 def test_the_hash_is_the_same_in_every_run(processes):
     code = """
         import dataclasses, enum, logging, os, random, re
-        from tfsnap._python.function_hash import function_hash
+        from npsnap._sources.function_hash import function_hash
         Kind = enum.Enum("Kind", "A B")
         @dataclasses.dataclass(frozen=True)
         class Rule:
@@ -270,7 +269,7 @@ def test_the_hash_is_the_same_in_every_run(processes):
         processes.script(
             code,
             header="",
-            prefix=["env", f"PYTHONHASHSEED={seed}", f"{_launch.HELPER}=1"],
+            prefix=["env", f"PYTHONHASHSEED={seed}", "TFSNAP_HELPER=1"],
         )
         for seed in (1, 2, 3)
     ]

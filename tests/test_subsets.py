@@ -93,7 +93,7 @@ def test_what_cannot_work_is_refused(call, error, text, hundred):
 def test_a_filter_is_evaluated_once_for_the_steps_that_need_positions(hundred, monkeypatch):
     kept = tfsnap.load(hundred).filter(odd)
     assert kept.cardinality() == tf.data.UNKNOWN_CARDINALITY and kept[3] == 7
-    monkeypatch.setattr("tfsnap._read.subsets.Batch", type("Unusable", (), {}))
+    monkeypatch.setattr("npsnap._plan.selecting.Batch", type("Unusable", (), {}))
     assert sorted(ints(kept.global_shuffle(1))) == ints(kept) and len(kept.global_shuffle(1)) == 50
     assert [*map(len, kept.split([0.8, 0.2]))] == [40, 10] and ints(kept.select([-1])) == [99]
     limit = tf.Variable(5, dtype=tf.int64)

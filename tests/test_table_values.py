@@ -23,14 +23,14 @@ from pyarrow import feather
 from pyarrow.parquet import encryption
 
 import tfsnap
+from npsnap._format.skipped import read_skipped
+from npsnap._sources import encoding, fields
+from npsnap._sources.failures import UnfitError
+from npsnap._sources.formats import arrow_ipc
+from npsnap._sources.formats.file import zstd
+from npsnap._sources.listing.file_list import list_files
+from npsnap._sources.records import Records
 from record_files import as_lists, numbered, read_here
-from tfsnap._format.skipped import read_skipped
-from tfsnap._python import encoding, fields
-from tfsnap._python.failures import UnfitError
-from tfsnap._python.formats import arrow_ipc
-from tfsnap._python.formats.file import zstd
-from tfsnap._python.listing.file_list import list_files
-from tfsnap._python.records import Records
 
 IMAGES = [{"image": {"bytes": b"png%d" % n, "path": path}} for n, path in enumerate([None, "b"])]
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "kernels/format/crc32c.cc"
+#include "core/format/crc32c.cc"
 
 namespace {
 constexpr int64_t kStep = 256 << 10;     // Stays in the processor's cache.

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "absl/strings/strip.h"
-#include "kernels/format/status.h"
+#include "core/base/status.h"
+#include "kernels/host/tensors.h"
 #include "tensorflow/core/framework/dataset.h"
 #include "tensorflow/core/framework/node_def.pb.h"
 #include "tensorflow/core/framework/resource_mgr.h"

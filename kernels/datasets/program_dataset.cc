@@ -2,7 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "kernels/common/process_bound.h"
+#include "core/base/process_bound.h"
 #include "kernels/datasets/batch_size_mark.h"
 #include "kernels/datasets/read_dataset.h"
 
@@ -42,7 +42,10 @@ class ProgramDataset::Iterator
     // An iterator that is made during a restore need not be restored itself.
     if (!run_) TFSNAP_TRY(Start(ctx));
     for (;;) {
-      TFSNAP_TRY(run().Next(ctx->cancellation_manager(), out, end));
+      Arrays element;
+      TFSNAP_TRY(
+          run().Next(CancelledBy(ctx->cancellation_manager()), &element, end));
+      AppendTensors(element, out);
       if (!*end || !splits_) return absl::OkStatus();
       Tensor split;
       TFSNAP_TRY(splits_->GetNext(&split, end));
@@ -60,7 +63,8 @@ class ProgramDataset::Iterator
       return DatasetIterator::SkipInternal(ctx, count, end, skipped);
     const InBackground background(in_save_);
     std::lock_guard lock(mu_);
-    TFSNAP_ASSIGN(*skipped, run().Skip(ctx->cancellation_manager(), count));
+    TFSNAP_ASSIGN(*skipped,
+                  run().Skip(CancelledBy(ctx->cancellation_manager()), count));
     *end = *skipped < count;
     return absl::OkStatus();
   }
@@ -130,7 +134,7 @@ class ProgramDataset::Iterator
   }
 
   absl::Status Start(IteratorContext* ctx) {
-    TFSNAP_ASSIGN(auto run, Run::Create(ctx, dataset()->program_));
+    TFSNAP_ASSIGN(auto run, CreateRun(ctx, dataset()->program_));
     if (splits_ && !run->stream().sole_view())
       return absl::UnimplementedError(
           "This tfsnap dataset cannot take splits from a service.");
@@ -148,7 +152,7 @@ class ProgramDataset::Iterator
                         RestorePolicy policy) {
     TFSNAP_ASSIGN(const IteratorState state,
                   dataset()->ReadState(ctx, text, policy));
-    TFSNAP_ASSIGN(auto run, Run::Create(ctx, dataset()->program_));
+    TFSNAP_ASSIGN(auto run, CreateRun(ctx, dataset()->program_));
     if (!state.hosts.empty() && state.hosts != run->hosts() &&
         !dataset()->loop_) {
       return FailedPrecondition("The iterator's state has the share \"",
@@ -185,11 +189,12 @@ absl::Status ProgramDataset::AddFunctions(OpKernelContext* ctx) {
 
 void ProgramDataset::AddTensors(size_t first) {
   const std::vector<Tensor> all = list_input();
-  program_->tensors.assign(all.begin() + std::min(first, all.size()),
-                           all.end());
+  program_->arrays =
+      AsArrays({all.begin() + std::min(first, all.size()), all.end()});
   program_->columns = output_dtypes().size();
-  for (size_t i = 0; i < program_->tensors.size(); ++i) {
-    if (const auto view = ReadDataset::In(program_->tensors[i]); view.ok())
+  for (size_t i = 0; i < program_->arrays.size(); ++i) {
+    if (const auto view = ReadDataset::In(AsTensor(program_->arrays[i]));
+        view.ok())
       program_->views[i] = (*view)->source();
   }
 }
@@ -207,11 +212,9 @@ absl::StatusOr<IteratorState> ProgramDataset::ReadState(IteratorContext*,
                                                         RestorePolicy) const {
   TFSNAP_ASSIGN(IteratorState state,
                 IteratorState::Parse(IteratorState::FieldsOf(text)));
-  // A loop receives all its parts of a batch in one step.
+
   if (state.part == 0 || !loop_) return state;
-  return InvalidArgument(
-      "The iterator's state lies within a batch. Restore a state that tfsnap "
-      "has saved, and change only its \"examples\".");
+  return WithinBatch();
 }
 
 absl::Status ProgramDataset::InputDatasets(

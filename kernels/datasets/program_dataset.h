@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/common/dataset_support.h"
-#include "kernels/stream/run.h"
+#include "kernels/datasets/graph_functions.h"
 
 namespace tfsnap {
 
@@ -46,7 +46,8 @@ class ProgramDataset : public SerializableDataset {
                                   DatasetGraphDefBuilder* graph,
                                   tensorflow::Node** output) const override;
 
-  const std::shared_ptr<Program> program_ = std::make_shared<Program>();
+  const std::shared_ptr<GraphProgram> program_ =
+      std::make_shared<GraphProgram>();
   std::string name_ = "::TfsnapStream";  // In the keys of a checkpoint.
   std::shared_ptr<Loop> loop_;
   std::string start_;  // The state to start from, if any.

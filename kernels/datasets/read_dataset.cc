@@ -3,49 +3,6 @@
 #include "absl/strings/str_split.h"
 
 namespace tfsnap {
-namespace {
-
-using tensorflow::data::kInfiniteCardinality;
-using tensorflow::data::kUnknownCardinality;
-
-// The key of a load that has a cache goes on with its size and its folder.
-std::shared_ptr<DiskCache> CacheOf(const std::string& load) {
-  const std::vector<std::string> words =
-      absl::StrSplit(load, absl::MaxSplits(' ', 2));
-  int64_t bytes;
-  if (words.size() < 3 || !absl::SimpleAtoi(words[1], &bytes) || bytes < 0)
-    return nullptr;
-  // The snapshots of one `load` share it, though each has its own identity.
-  const std::string key = words[0].substr(0, words[0].find('@'));
-  return SharedInProcess<DiskCache>(
-      absl::StrCat(key, " ", bytes, " ", words[2]), words[2], bytes);
-}
-
-// The first word of a load key is "KEY@IDENTITY", if `load` found a snapshot.
-std::string IdentityIn(std::string_view load_key) {
-  const std::string_view word = load_key.substr(0, load_key.find(' '));
-  const size_t mark = word.find('@');
-  return mark == word.npos ? "" : std::string(word.substr(mark + 1));
-}
-
-RowSize SizeOfRow(const std::vector<ColumnSpec>& columns, int batch_rank) {
-  RowSize row;
-  for (const ColumnSpec& column : columns) {
-    const bool plain = tensorflow::DataTypeCanUseMemcpy(column.dtype);
-    int64_t bytes =
-        plain ? tensorflow::DataTypeSize(column.dtype) : sizeof(tstring);
-    row.exact &= plain && !column.shape.unknown_rank();
-    for (int d = batch_rank; d < column.shape.dims(); ++d) {
-      const int64_t size = column.shape.dim_size(d);
-      row.exact &= size >= 0;
-      bytes = Times(bytes, size < 0 ? 1 : size);
-    }
-    row.least_bytes = std::min(row.least_bytes + bytes, kEndless);
-  }
-  return row;
-}
-
-}  // namespace
 
 // Hands out ranges of items, each with its epoch, so that workers agree on it.
 // They start small, so that all workers get some of a small dataset.
@@ -98,27 +55,28 @@ absl::Status ReadDataset::Init(OpKernelContext*) {
     return InvalidArgument("An input of the reader has the wrong shape.");
   }
   const double timeout = input(kTimeout).scalar<double>()();
-  ViewSource source{Strings(input(kSteps)), Opener(), list_input()};
+  std::vector<Location> locations;
+  for (int64_t i = 0; i < input(kPaths).NumElements(); ++i) {
+    locations.push_back(
+        {input(kPaths).flat<tstring>()(i), input(kLoadKeys).flat<tstring>()(i),
+         input(kWaits).flat<bool>()(i), input(kSpecs).flat<tstring>()(i)});
+  }
+  ViewSource source{Strings(input(kSteps)), OpenerOf(std::move(locations)),
+                    AsArrays(list_input())};
   source.timeout =
       timeout < 0 ? absl::InfiniteDuration() : absl::Seconds(timeout);
   for (size_t i = 0; i < outputs; ++i) {
     source.columns.push_back(
-        {output_dtypes()[i], output_shapes()[i],
-         static_cast<tensorflow::DataType>(std::max<int>(splits_types[i], 0)),
+        {AsDType(output_dtypes()[i]), AsPartialShape(output_shapes()[i]),
+         static_cast<DType>(std::max<int>(splits_types[i], 0)),
          /*sparse=*/splits_types[i] < 0});
   }
   old_ = OldReader(epochs, &source);
-  opened_.emplace();
-  View& view = opened_->view;
-  TFSNAP_ASSIGN(view, source.NewView());
-  if (source.columns.empty() ||
-      view.columns + 2 * view.with_index != source.columns.size())
-    return InvalidArgument("The reader's outputs do not fit its view.");
-  source.row_size = SizeOfRow(source.columns, view.batch_levels);
-  source_ = std::make_shared<ViewSource>(std::move(source));
+  TFSNAP_ASSIGN(open_, OpenView::Of(std::move(source)));
+  TFSNAP_ASSIGN(const View view, open_->source()->NewView());
 
   AddTensors();
-  program_->views = {{0, source_}};
+  program_->views = {{0, open_->source()}};
   program_->slots = {{StepState::Of(old_.epoch_key())}};
   program_->stages = {"elements 0 0 0 0"};
   program_->has_looks = attr("steady").b();
@@ -139,61 +97,32 @@ absl::StatusOr<const ReadDataset*> ReadDataset::In(const Tensor& variant) {
   return InvalidArgument("The dataset is not a tfsnap view.");
 }
 
-OpenSnapshot ReadDataset::Opener() const {
-  return [paths = input(kPaths), loads = input(kLoadKeys),
-          waits = input(kWaits), specs = input(kSpecs)](
-             int64_t i,
-             int components) -> absl::StatusOr<std::shared_ptr<Snapshot>> {
-    if (i >= paths.NumElements())
-      return InvalidArgument("The view names a path that it was not given.");
-    const std::string path = paths.flat<tstring>()(i),
-                      load = loads.flat<tstring>()(i);
-    const bool wait = waits.flat<bool>()(i);
-    return SharedInProcess<Snapshot>(
-        absl::StrCat(load, " ", components, " ", wait, " ", path), path,
-        components, wait, std::string(specs.flat<tstring>()(i)),
-        IdentityIn(load), CacheOf(load));
-  };
-}
-
-absl::StatusOr<ReadDataset::Opened*> ReadDataset::opened() const {
-  if (std::lock_guard lock(opened_mu_); opened_->process == ForkCount())
-    return &*opened_;
-  TFSNAP_ASSIGN(View view, source_->NewView());
-  std::lock_guard lock(opened_mu_);
-  if (opened_->process != ForkCount()) {
-    opened_.emplace();
-    opened_->view = std::move(view);
-  }
-  return &*opened_;
+absl::Status ReadDataset::Gather(const Tensor& indices,
+                                 tensorflow::CancellationManager* cancellation,
+                                 std::vector<Tensor>* out) const {
+  const auto flat = indices.flat<int64_t>();
+  if (indices.dims() > 1)
+    return InvalidArgument("Index with an integer, or a list of one or more.");
+  Arrays element;
+  TFSNAP_TRY(open_->Gather({flat.data(), flat.data() + flat.size()},
+                           /*as_batch=*/indices.dims() == 1,
+                           CancelledBy(cancellation), &element));
+  AppendTensors(element, out);
+  return absl::OkStatus();
 }
 
 int64_t ReadDataset::CardinalityInternal(
     tensorflow::data::CardinalityOptions) const {
-  // An error has no way out of here; iteration raises it.
-  const absl::StatusOr<Opened*> here = opened();
-  if (!here.ok()) return kUnknownCardinality;
-  std::lock_guard lock((*here)->mu);
-  (*here)->view.root->Refresh().IgnoreError();
-  const Extent extent = (*here)->view.root->extent();
-  if (!extent.complete || !start_.empty() || !old_.gives_items())
-    return kUnknownCardinality;
-  return extent.count >= kEndless ? kInfiniteCardinality : extent.count;
+  return start_.empty() && old_.gives_items()
+             ? open_->Length()
+             : tensorflow::data::kUnknownCardinality;
 }
 
 absl::Status ReadDataset::MakeSplitProviders(
     std::vector<std::unique_ptr<SplitProvider>>* providers) const {
-  TFSNAP_ASSIGN(View view, source_->NewView());
+  TFSNAP_ASSIGN(View view, source()->NewView());
   providers->push_back(std::make_unique<Splits>(std::move(view)));
   return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<Chunk*>> ReadDataset::ListChunks() const {
-  TFSNAP_ASSIGN(Opened * here, opened());
-  std::lock_guard lock(here->mu);
-  const absl::Status status = here->view.root->Refresh();
-  if (absl::IsDataLoss(status)) return status;
-  return here->view.lists[0]->chunks();
 }
 
 namespace {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/stream/open_view.h"
 #include "kernels/datasets/program_dataset.h"
 #include "kernels/migrations/old_reader.h"
 
@@ -33,7 +34,9 @@ class ReadDataset : public ProgramDataset {
   // The dataset in a variant tensor, if it is one of these.
   static absl::StatusOr<const ReadDataset*> In(const Tensor& variant);
 
-  const std::shared_ptr<const ViewSource>& source() const { return source_; }
+  const std::shared_ptr<const ViewSource>& source() const {
+    return open_->source();
+  }
   const OldReader& old() const { return old_; }
 
   // The elements at `indices`, stacked in that shape. Negative ones count from
@@ -41,9 +44,6 @@ class ReadDataset : public ProgramDataset {
   absl::Status Gather(const Tensor& indices,
                       tensorflow::CancellationManager* cancellation,
                       std::vector<Tensor>* out) const;
-
-  // The chunks of the first snapshot list so far, even if its save has failed.
-  absl::StatusOr<std::vector<Chunk*>> ListChunks() const;
 
   int64_t CardinalityInternal(
       tensorflow::data::CardinalityOptions) const override;
@@ -59,25 +59,9 @@ class ReadDataset : public ProgramDataset {
 
  private:
   class Splits;
-  struct Lookup;
 
-  // What it keeps for one process. Its lock is held during reads.
-  struct Opened {
-    const int process = ForkCount();
-    std::mutex mu;
-    View view;
-    std::shared_ptr<Lookup> lookup;
-  };
-
-  OpenSnapshot Opener() const;
-  absl::StatusOr<Opened*> opened() const;
-
-  std::shared_ptr<const ViewSource> source_;
+  std::shared_ptr<const OpenView> open_;
   OldReader old_;
-  // Holds the snapshots open and the buffers warm from iterator to iterator.
-  const std::shared_ptr<BufferPool> pool_ = BufferPool::Shared();
-  mutable BriefMutex opened_mu_;
-  mutable ProcessBound<Opened> opened_;
 };
 
 }  // namespace tfsnap

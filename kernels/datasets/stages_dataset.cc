@@ -3,9 +3,9 @@
 // ops.
 #include <mutex>
 
+#include "core/stream/arguments.h"
 #include "kernels/common/unary_dataset.h"
 #include "kernels/migrations/old_words.h"
-#include "kernels/stream/arguments.h"
 
 namespace tfsnap {
 
@@ -31,13 +31,13 @@ class IteratorStage : public Stage {
         !status.ok())
       return context_.Fail(status);
     if (ended_) return Outcome::kEnd;
-    *ref = {std::make_shared<Cells>(element.begin(), element.end())};
+    *ref = {std::make_shared<Arrays>(AsArrays(std::move(element)))};
     return Outcome::kElement;
   }
 
   absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
-    std::vector<const Cells*> elements;
-    for (const Ref& ref : refs) elements.push_back(&ref.As<Cells>());
+    std::vector<const Arrays*> elements;
+    for (const Ref& ref : refs) elements.push_back(&ref.As<Arrays>());
     return TableOf(elements, request.wanted);
   }
 
@@ -73,7 +73,7 @@ class StagesIterator
     // A save's fingerprint holds these words, so they stay those of version 2.
     for (const std::string& stage : Strings(d.input(kStages)))
       program_.stages.push_back(InNewWords(stage));
-    program_.tensors = d.list_input();
+    program_.arrays = AsArrays(d.list_input());
     auto source = std::make_unique<IteratorStage>(
         &context_, d.upstream().output_dtypes().size(),
         [this](std::vector<Tensor>* out, bool* end) {
@@ -97,7 +97,8 @@ class StagesIterator
     if (outcome != Outcome::kElement) return context_.error;
     TFSNAP_ASSIGN(const Table table,
                   top_->Compute({&ref, 1}, Request::All(top_->columns())));
-    TFSNAP_ASSIGN(*out, TensorsOf(table, 0));
+    TFSNAP_ASSIGN(const Arrays element, ArraysOf(table, 0));
+    AppendTensors(element, out);
     return absl::OkStatus();
   }
 

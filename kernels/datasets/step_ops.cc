@@ -1,9 +1,9 @@
 // The small ops that Python builds plans with, and follows their runs by.
+#include "core/order/mix_schedule.h"
 #include "kernels/common/dataset_support.h"
 #include "kernels/common/function_kernel.h"
 #include "kernels/common/holder.h"
 #include "kernels/datasets/program_dataset.h"
-#include "kernels/format/mix_schedule.h"
 
 namespace tfsnap {
 namespace {

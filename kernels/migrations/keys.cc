@@ -30,17 +30,17 @@ class ViewKeys : public Stage {
 
   absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
     TFSNAP_ASSIGN(Table table, WithoutKeys(input(), refs, request));
-    Cells keys;
+    Arrays keys;
     for (size_t i = 0; i < refs.size(); ++i) {
       const Key key = input().KeyOf(refs[i]);
       std::vector<int64_t> numbers = {key.pass,
                                       static_cast<int64_t>(key.InPass())};
       if (of_batches_) {
-        const bool has_rows = table[0].present() && table[0][i].shape.dims();
-        numbers.push_back(has_rows ? table[0][i].shape.dim_size(0) : 0);
+        const bool has_rows = table[0].present() && table[0][i].shape.rank();
+        numbers.push_back(has_rows ? table[0][i].shape[0] : 0);
         for (int64_t row = 0; row < numbers[2]; ++row) numbers.push_back(row);
       }
-      keys.emplace_back(Int64Vector(numbers));
+      keys.emplace_back(AsArray(Int64Vector(numbers)));
     }
     table.insert(table.begin(), Values(std::move(keys)));
     return table;
@@ -69,9 +69,9 @@ Outcome OldKeys::Choose(Ref* ref) {
 absl::StatusOr<Table> OldKeys::Compute(Refs refs, const Request& request) {
   if (!used_) return input().Compute(refs, request);
   std::vector<Ref> inner;
-  Cells keys;
+  Arrays keys;
   for (const Ref& ref : refs) {
-    keys.emplace_back(Int64Vector({cached_ ? 0 : epoch_, ref.index}));
+    keys.emplace_back(Int64Array({cached_ ? 0 : epoch_, ref.index}, {2}));
     inner.push_back(ref.As<Ref>());
   }
   TFSNAP_ASSIGN(Table table, WithoutKeys(input(), inner, request));

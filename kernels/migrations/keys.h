@@ -7,7 +7,7 @@
 #ifndef TFSNAP_KERNELS_MIGRATIONS_KEYS_H_
 #define TFSNAP_KERNELS_MIGRATIONS_KEYS_H_
 
-#include "kernels/stream/numbered_stage.h"
+#include "core/stream/numbered_stage.h"
 
 namespace tfsnap {
 

@@ -78,7 +78,7 @@ class OldStreamDataset : public ProgramDataset {
       TFSNAP_TRY(Add(stage));
     Program& program = *program_;
     const auto& hosts = attr("hosts").list().i();
-    const size_t end = program.tensors.size(),
+    const size_t end = program.arrays.size(),
                  columns = program.columns - attr("gives_keys").b();
     if (hosts.size() == 3 && hosts[2] > 1) {
       program.stages.push_back(absl::StrCat(
@@ -129,7 +129,7 @@ class OldStreamDataset : public ProgramDataset {
       if (!absl::SimpleAtoi(words[1], &view) || !program_->views.count(view))
         return InvalidArgument("The stream's stages do not fit together.");
       if (name == "batches")
-        opened_ = *ReadDataset::In(program_->tensors[view]);
+        opened_ = *ReadDataset::In(AsTensor(program_->arrays[view]));
       first_slots_.push_back(program_->slots.size());
       stages.push_back(absl::StrCat(name == "items" ? name : "elements", " ",
                                     view, " ", name == "batches", " ",

@@ -29,10 +29,10 @@ class OldRows : public Stage {
 
   absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
     std::vector<Ref> rows;
-    Cells places;
+    Arrays places;
     for (const Ref& ref : refs) {
       rows.push_back({ref.origin});
-      places.emplace_back(Tensor(ref.index));
+      places.push_back(Int64Scalar(ref.index));
     }
     TFSNAP_ASSIGN(Table table,
                   input().Compute(rows, Request::All(input().columns())));
@@ -109,10 +109,8 @@ OldReader::OldReader(const std::string& epochs, ViewSource* source)
   if (rows_ && !source->columns.empty())
     source->columns.erase(source->columns.begin());
   for (ColumnSpec& column : source->columns) {
-    if (!rows_ && !hosts_.empty() && column.shape.dims() > 0)
-      column.shape.RemoveDim(0);
-    if (rows_ || !hosts_.empty())
-      column.shape = PartialTensorShape({-1}).Concatenate(column.shape);
+    if (!rows_ && !hosts_.empty()) column.shape = column.shape.Unbatched();
+    if (rows_ || !hosts_.empty()) column.shape = column.shape.Batched();
   }
 }
 
@@ -123,7 +121,7 @@ std::string OldReader::ShareStage(const std::string& empty) const {
 
 void OldReader::AddStages(size_t tables, Program* program) const {
   const std::string share =
-      ShareStage(TensorNumbers(tables, program->tensors.size()));
+      ShareStage(TensorNumbers(tables, program->arrays.size()));
   if (rows_) {
     program->stages = {
         "elements 0 1 0 0",
@@ -135,7 +133,7 @@ void OldReader::AddStages(size_t tables, Program* program) const {
 
 absl::StatusOr<IteratorState> OldReader::ReadState(
     tensorflow::data::IteratorContext* ctx,
-    std::shared_ptr<const Program> program, std::string_view text,
+    std::shared_ptr<const GraphProgram> program, std::string_view text,
     RestorePolicy policy) const {
   TFSNAP_ASSIGN(IteratorState state, ReadAnyState(ctx, program, text, policy));
   if (rows_) state.hosts = "";

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/stream/run.h"
+#include "kernels/datasets/graph_functions.h"
 
 namespace tfsnap {
 
@@ -32,7 +32,7 @@ class OldReader {
   void AddStages(size_t tables, Program* program) const;
   absl::StatusOr<IteratorState> ReadState(
       tensorflow::data::IteratorContext* ctx,
-      std::shared_ptr<const Program> program, std::string_view text,
+      std::shared_ptr<const GraphProgram> program, std::string_view text,
       RestorePolicy policy) const;
 
  private:

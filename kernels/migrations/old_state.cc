@@ -6,8 +6,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "core/stream/pooling_stage.h"
 #include "kernels/migrations/keys.h"
-#include "kernels/stream/pooling_stage.h"
 
 namespace tfsnap {
 namespace {
@@ -121,7 +121,7 @@ absl::Status GoToStep(Stream& stream, int64_t steps, int64_t elements) {
 
 absl::StatusOr<IteratorState> ReadAnyState(
     tensorflow::data::IteratorContext* ctx,
-    std::shared_ptr<const Program> program, std::string_view text,
+    std::shared_ptr<const GraphProgram> program, std::string_view text,
     RestorePolicy policy) {
   IteratorState::Fields fields = IteratorState::FieldsOf(text);
   if (fields["version"] != "1" && fields["version"] != "2")
@@ -139,7 +139,7 @@ absl::StatusOr<IteratorState> ReadAnyState(
   if (!may_buffer) fields["hosts"] = "";
   TFSNAP_ASSIGN(IteratorState state, IteratorState::Parse(fields));
 
-  TFSNAP_ASSIGN(const auto run, Run::Create(ctx, program));
+  TFSNAP_ASSIGN(const auto run, CreateRun(ctx, program));
   Stream& stream = run->stream();
   state.view = WithEndsOfViews(state.view, stream);
   if (stream.sole_view()) {

@@ -2,7 +2,7 @@
 #ifndef TFSNAP_KERNELS_MIGRATIONS_OLD_STATE_H_
 #define TFSNAP_KERNELS_MIGRATIONS_OLD_STATE_H_
 
-#include "kernels/stream/run.h"
+#include "kernels/datasets/graph_functions.h"
 
 namespace tfsnap {
 
@@ -10,7 +10,7 @@ namespace tfsnap {
 // python/tfsnap/_migrations compiles them. A state of today is only parsed.
 absl::StatusOr<IteratorState> ReadAnyState(
     tensorflow::data::IteratorContext* ctx,
-    std::shared_ptr<const Program> program, std::string_view text,
+    std::shared_ptr<const GraphProgram> program, std::string_view text,
     RestorePolicy policy);
 
 }  // namespace tfsnap

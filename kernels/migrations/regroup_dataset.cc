@@ -1,7 +1,7 @@
 // For a map before `batch`, versions 1 and 2 had the reader send the rows one
 // by one through the map. This dataset puts each batch or share together again.
+#include "core/format/manifest.h"
 #include "kernels/common/unary_dataset.h"
-#include "kernels/format/manifest.h"
 #include "tensorflow/core/util/batch_util.h"
 
 namespace tfsnap {

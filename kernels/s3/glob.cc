@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "kernels/common/files.h"
-#include "kernels/common/io_threads.h"
+#include "core/base/files.h"
+#include "core/base/threads.h"
 
 namespace tfsnap {
 namespace {

@@ -1,6 +1,6 @@
 // The s3:// file system, as a TensorFlow plugin that hands each call to boto3
-// in python/tfsnap/_fs/s3_plugin.py. It is registered only when that module
-// asks for it.
+// in python/npsnap/_fs/store_calls.py. It is registered only when Python asks
+// for it.
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,144 +17,47 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "kernels/s3/direct_read.h"
+#include "core/s3/store_calls.h"
 #include "kernels/s3/glob.h"
 #include "tensorflow/c/experimental/filesystem/filesystem_interface.h"
 
 namespace tfsnap {
 namespace {
 
-// The arguments and results of one call; s3_plugin.py has the first five.
-struct Request {
-  const char* method;
-  const char* path;
-  const char* target = nullptr;
-  int64_t numbers[3] = {};
-  char* buffer = nullptr;
-  // Set by tfsnap_s3_reply, so a handler that never gets there has failed.
-  int code = TF_CANCELLED;
-  std::string* text = nullptr;  // Names, or the error.
-};
-using Handler = void (*)(Request*);
-
-std::shared_mutex& calls = *new std::shared_mutex;
-std::atomic<Handler> handler{nullptr};
-
-std::string Call(Request* request, TF_Status* status) {
-  std::string text = "The call to s3:// was interrupted, or Python is exiting.";
-  request->text = &text;
-  if (handler) {
-    std::shared_lock lock(calls);
-    if (const Handler current = handler) current(request);
-  }
-  TF_SetStatus(status, static_cast<TF_Code>(request->code),
-               request->code ? text.c_str() : "");
-  return text;
+void Report(const absl::Status& result, TF_Status* status) {
+  TF_SetStatus(status, static_cast<TF_Code>(result.code()),
+               std::string(result.message()).c_str());
 }
 
-void Call(Request request, TF_Status* status) { Call(&request, status); }
+void Call(StoreRequest request, TF_Status* status) {
+  Report(CallStore(request), status);
+}
 
 int64_t Read(const TF_RandomAccessFile* file, uint64_t offset, size_t size,
              char* buffer, TF_Status* status) {
-  const char* path = static_cast<char*>(file->plugin_file);
-  Request request{"read",
-                  path,
-                  nullptr,
-                  {static_cast<int64_t>(offset), static_cast<int64_t>(size)},
-                  buffer};
-  // The other small files are often missing, and only boto3 can tell why.
-  const bool is_data =
-      size > 0 && (size > 16 << 10 || absl::StrContains(path, "/chunks/") ||
-                   absl::StrContains(path, "/tfsnap/index/"));
-  const auto ask = [status](const std::string& bucket) {
-    Request asking{"access", bucket.c_str()};
-    const std::string text = Call(&asking, status);
-    return asking.code == TF_OK ? std::optional(text) : std::nullopt;
-  };
-  const absl::StatusOr<DirectRead> direct =
-      is_data ? ReadDirectly(path, offset, size, buffer, ask) : DirectRead();
-  if (!direct.ok())
-    TF_SetStatus(status, TF_CANCELLED,
-                 std::string(direct.status().message()).c_str());
-  if (TF_GetCode(status) == TF_CANCELLED) return -1;
-  if (direct->bytes) {
-    request.numbers[0] = *direct->bytes;
-  } else {
-    Call(&request, status);
-    if (TF_GetCode(status) != TF_OK) return -1;
-    if (direct->was_tried) NoteFallback();
-  }
-  if (request.numbers[0] < size)
+  const auto got = ReadFromStore(static_cast<char*>(file->plugin_file), offset,
+                                 size, buffer);
+  Report(got.status(), status);
+  if (!got.ok()) return -1;
+  if (*got < size)
     TF_SetStatus(status, TF_OUT_OF_RANGE, "The object ends there.");
-  return request.numbers[0];
+  return *got;
 }
-
-// An object cannot grow, so its bytes wait in a local file until it is closed.
-struct Upload {
-  std::string path;
-  FILE* spool;
-  bool pending = true;
-  bool failed = false;  // Its writer has had an error.
-};
 
 Upload* UploadOf(const TF_WritableFile* file) {
   return static_cast<Upload*>(file->plugin_file);
 }
 
-std::string SpoolFolder() {
-  const char* folder = getenv("TMPDIR");
-  return folder && *folder ? folder : "/tmp";
-}
-
-FILE* NewSpool() {
-  std::string name = SpoolFolder() + "/tfsnap-XXXXXX";
-  const int fd = mkostemp(name.data(), O_CLOEXEC);
-  if (fd < 0) return nullptr;
-  unlink(name.c_str());
-  return fdopen(fd, "w+");
-}
-
-void SpoolFailed(TF_Status* status) {
-  const std::string cause = strerror(errno);
-  const std::string message = "Cannot buffer an upload in " + SpoolFolder() +
-                              ": " + cause +
-                              ". Set TMPDIR to a folder with room.";
-  TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, message.c_str());
-}
-
-void Send(const TF_WritableFile* file, TF_Status* status) {
-  Upload* upload = UploadOf(file);
-  if (fflush(upload->spool) != 0 || ferror(upload->spool)) {
-    SpoolFailed(status);
-  } else if (upload->pending) {
-    Call({"upload", upload->path.c_str(), nullptr, {fileno(upload->spool)}},
-         status);
-  }
-  upload->pending = upload->failed = TF_GetCode(status) != TF_OK;
-}
-
 void Stat(const TF_Filesystem*, const char* path, TF_FileStatistics* stats,
           TF_Status* status) {
-  Request request{"stat", path};
-  Call(&request, status);
+  StoreRequest request{"stat", path};
+  Report(CallStore(&request).status(), status);
   *stats = {request.numbers[0], request.numbers[1], request.numbers[2] != 0};
-}
-
-absl::StatusOr<std::vector<std::string>> NamesIn(const std::string& folder,
-                                                 bool folders_only) {
-  Request request{"list", folder.c_str(), nullptr, {folders_only}};
-  const std::unique_ptr<TF_Status, void (*)(TF_Status*)> status(
-      TF_NewStatus(), TF_DeleteStatus);
-  const std::string text = Call(&request, status.get());
-  if (request.code != TF_OK)
-    return absl::Status(static_cast<absl::StatusCode>(request.code), text);
-  return std::vector<std::string>(absl::StrSplit(text, '/', absl::SkipEmpty()));
 }
 
 int HandOver(const absl::StatusOr<std::vector<std::string>>& names,
              char*** entries, TF_Status* status) {
-  TF_SetStatus(status, static_cast<TF_Code>(names.status().code()),
-               std::string(names.status().message()).c_str());
+  Report(names.status(), status);
   if (!names.ok()) return -1;
   *entries = static_cast<char**>(calloc(names->size() + 1, sizeof(char*)));
   for (size_t i = 0; i < names->size(); ++i)
@@ -177,30 +80,23 @@ void AddFileOps(TF_FilesystemPluginOps* ops) {
   // As on a local disk, a file that is dropped without a close keeps its bytes,
   // but a chunk that its writer has given up is not worth an upload.
   writing->cleanup = [](auto* file) {
-    if (UploadOf(file)->pending && !UploadOf(file)->failed &&
-        !absl::StrContains(UploadOf(file)->path, "/tfsnap/staging/")) {
-      TF_Status* status = TF_NewStatus();
-      Send(file, status);
-      if (TF_GetCode(status) != TF_OK)
-        fprintf(stderr, "tfsnap: a file that was not closed is lost: %s\n",
-                TF_Message(status));
-      TF_DeleteStatus(status);
-    }
-    fclose(UploadOf(file)->spool);
-    delete UploadOf(file);
+    const std::unique_ptr<Upload> upload(UploadOf(file));
+    if (!upload->is_unsent() ||
+        absl::StrContains(upload->path(), "/tfsnap/staging/"))
+      return;
+    if (const absl::Status sent = upload->Finish(); !sent.ok())
+      fprintf(stderr, "tfsnap: a file that was not closed is lost: %s\n",
+              std::string(sent.message()).c_str());
   };
   writing->append = [](auto* file, const char* bytes, size_t size,
                        auto* status) {
-    UploadOf(file)->pending = true;
-    fseeko(UploadOf(file)->spool, 0, SEEK_END);
-    if (fwrite(bytes, 1, size, UploadOf(file)->spool) < size)
-      SpoolFailed(status);
+    Report(UploadOf(file)->Append({bytes, size}), status);
   };
-  writing->tell = [](auto* file, auto*) -> int64_t {
-    fseeko(UploadOf(file)->spool, 0, SEEK_END);
-    return ftello(UploadOf(file)->spool);
-  };
-  writing->flush = writing->sync = writing->close = Send;
+  writing->tell = [](auto* file, auto*) { return UploadOf(file)->size(); };
+  writing->flush = writing->sync =
+      writing->close = [](auto* file, auto* status) {
+        Report(UploadOf(file)->Finish(), status);
+      };
 }
 
 void AddFileSystemOps(TF_FilesystemPluginOps* ops) {
@@ -213,9 +109,9 @@ void AddFileSystemOps(TF_FilesystemPluginOps* ops) {
   };
   fs->new_writable_file = [](auto*, const char* path, auto* file,
                              auto* status) {
-    FILE* spool = NewSpool();
-    if (!spool) return SpoolFailed(status);
-    file->plugin_file = new Upload{path, spool};
+    auto upload = Upload::To(path);
+    Report(upload.status(), status);
+    if (upload.ok()) file->plugin_file = upload->release();
   };
   // There are no folders, only keys with slashes.
   fs->create_dir = fs->recursively_create_dir =
@@ -241,11 +137,11 @@ void AddFileSystemOps(TF_FilesystemPluginOps* ops) {
   };
   fs->stat = Stat;
   fs->get_children = [](auto*, const char* path, char*** names, auto* status) {
-    return HandOver(NamesIn(path, /*folders_only=*/false), names, status);
+    return HandOver(NamesInStore(path, /*folders_only=*/false), names, status);
   };
   fs->get_matching_paths = [](auto*, const char* pattern, char*** paths,
                               auto* status) {
-    return HandOver(Glob(pattern, NamesIn), paths, status);
+    return HandOver(Glob(pattern, NamesInStore), paths, status);
   };
 }
 
@@ -263,18 +159,6 @@ void TF_InitPlugin(TF_FilesystemPluginInfo* info) {
   info->ops->scheme = strdup("s3");
   tfsnap::AddFileOps(info->ops);
   tfsnap::AddFileSystemOps(info->ops);
-}
-
-// With null, it returns once no call is in Python: a thread that asked for the
-// interpreter's lock after that would be ended in the middle of C++ code.
-void tfsnap_s3_set_handler(tfsnap::Handler handler) {
-  tfsnap::handler = handler;
-  std::unique_lock lock(tfsnap::calls);
-}
-
-void tfsnap_s3_reply(tfsnap::Request* request, int code, const char* text) {
-  request->code = code;
-  *request->text = text;
 }
 
 }  // extern "C"

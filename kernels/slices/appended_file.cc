@@ -5,10 +5,10 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "kernels/common/files.h"
-#include "kernels/format/coding.h"
-#include "kernels/format/crc32c.h"
-#include "kernels/format/envelope.h"
+#include "core/base/coding.h"
+#include "core/base/files.h"
+#include "core/format/crc32c.h"
+#include "core/format/envelope.h"
 #include "tensorflow/core/platform/random.h"
 
 namespace tfsnap {

@@ -7,7 +7,8 @@
 #include <cerrno>
 #include <cstring>
 
-#include "kernels/common/waiting.h"
+#include "core/base/waiting.h"
+#include "kernels/host/tensors.h"
 
 namespace tfsnap {
 namespace {
@@ -45,7 +46,7 @@ absl::StatusOr<std::unique_ptr<LockedFile>> LockedFile::Open(
           absl::StrCat("Cannot open ", path, error == ENOENT ? remedy : ""));
     }
     std::unique_ptr<LockedFile> file(new LockedFile(path, fd));
-    TFSNAP_TRY(Wait(absl::InfiniteDuration(), cancellation,
+    TFSNAP_TRY(Wait(absl::InfiniteDuration(), CancelledBy(cancellation),
                     [&]() -> absl::StatusOr<WaitStatus> {
                       if (flock(fd, LOCK_EX | LOCK_NB) == 0)
                         return WaitStatus{true};

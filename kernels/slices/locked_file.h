@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/format/status.h"
+#include "core/base/status.h"
 #include "tensorflow/core/framework/cancellation.h"
 
 namespace tfsnap {

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "absl/cleanup/cleanup.h"
-#include "kernels/common/files.h"
-#include "kernels/common/waiting.h"
+#include "core/base/files.h"
+#include "core/base/waiting.h"
 #include "kernels/slices/appended_file.h"
 #include "tensorflow/core/lib/io/table_builder.h"
 #include "tensorflow/core/platform/env.h"

@@ -1,6 +1,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "kernels/common/files.h"
+#include "core/base/files.h"
 #include "kernels/common/function_kernel.h"
 #include "kernels/slices/appended_file.h"
 

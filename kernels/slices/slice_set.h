@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/format/slice_frame.h"
+#include "core/format/slice_frame.h"
 
 namespace tfsnap {
 

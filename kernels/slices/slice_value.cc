@@ -4,8 +4,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/format/coding.h"
-#include "kernels/format/crc32c.h"
+#include "core/base/coding.h"
+#include "core/format/crc32c.h"
 #include "tensorflow/core/util/saved_tensor_slice.pb.h"
 
 namespace tfsnap {

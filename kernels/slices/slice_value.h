@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/format/slice_frame.h"
+#include "core/format/slice_frame.h"
 #include "tensorflow/core/framework/tensor.h"
 #include "tensorflow/core/framework/tensor_slice.h"
 

@@ -1,22 +1,22 @@
 // Stock can fingerprint or measure a ragged source only as a serialised graph,
 // and making that takes several times as long as saving its rows.
+#include "core/write/rows_in_memory.h"
 #include "kernels/common/dataset_support.h"
 #include "kernels/common/function_kernel.h"
-#include "kernels/write/element_encoder.h"
 
 namespace tfsnap {
 namespace {
 
 absl::Status Digest(OpKernelContext* ctx) {
-  std::vector<Tensor> flat(1);
   const int64_t count = ctx->input(0).NumElements();
-  if (!flat[0].CopyFrom(ctx->input(0), {count}))
-    return InvalidArgument("The tensor cannot be flattened.");
+  Array flat = ViewOf(ctx->input(0));
+  flat.shape = {count};
+  RowsInMemory rows({{flat}});
   EncodedElement encoded;
   uint64_t hash = 0;
   int64_t bytes = 0;
   for (int64_t row = 0; row < count; ++row) {
-    TFSNAP_TRY(encoded.EncodeRow(flat, row));
+    TFSNAP_TRY(rows.Encode(row, &encoded));
     hash = encoded.ExtendHash(hash);
     bytes += encoded.bytes().size();
   }

@@ -6,7 +6,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "kernels/common/process_bound.h"
+#include "core/base/process_bound.h"
 #include "kernels/common/unary_dataset.h"
 
 namespace tfsnap {

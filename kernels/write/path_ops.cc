@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "core/base/files.h"
 #include "kernels/common/dataset_support.h"
-#include "kernels/common/files.h"
 #include "kernels/common/function_kernel.h"
 
 namespace tfsnap {

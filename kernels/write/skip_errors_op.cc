@@ -1,7 +1,7 @@
 // `ignore_errors` for a save with `max_errors`: it passes over only the errors
 // that are an input's fault, and has each recorded.
 #include "kernels/common/unary_dataset.h"
-#include "kernels/write/part_notes.h"
+#include "kernels/write/save_notes.h"
 
 namespace tfsnap {
 namespace {
@@ -24,7 +24,7 @@ class SkipErrorsIterator : public UnaryIterator<SkipErrorsIterator> {
     for (;; out->clear()) {
       const absl::Status status = input_->GetNext(ctx, out, end);
       const int64_t position = position_++;
-      PartNotes* notes = status.ok() ? nullptr : PartNotes::Of(ctx);
+      SaveNotes* notes = status.ok() ? nullptr : SaveNotes::Of(ctx);
       if (!notes) return status;
       TFSNAP_TRY(notes->Skip(status, position));
     }

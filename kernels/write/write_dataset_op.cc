@@ -2,12 +2,12 @@
 // the tasks; in a plain iterator it does all the tasks itself.
 #include <algorithm>
 
-#include "kernels/common/buffer_pool.h"
+#include "core/base/buffer_pool.h"
+#include "core/base/files.h"
+#include "core/base/host_limits.h"
+#include "core/base/process_bound.h"
 #include "kernels/common/dataset_support.h"
-#include "kernels/common/files.h"
-#include "kernels/common/host_limits.h"
-#include "kernels/common/process_bound.h"
-#include "kernels/write/writer.h"
+#include "kernels/write/graph_runner.h"
 #include "tensorflow/core/platform/random.h"
 
 namespace tfsnap {
@@ -157,7 +157,7 @@ class WriteDataset : public SerializableDataset {
 
    private:
     Pipeline pipeline_;
-    std::optional<PartRunner> runner_;
+    std::optional<GraphPartRunner> runner_;
     int64_t done_ = 0, taken_ = 0;
     bool is_last_ = false;
     absl::Time until_;
@@ -196,9 +196,9 @@ class WriteDataset : public SerializableDataset {
       const int threads = std::min<int64_t>(
           std::max<int64_t>(UsableCores(), bounds(0)), bounds(1));
       writer_.emplace(Writer::Options{d->staging_, d->compression_, threads,
-                                      !ctx->split_providers().empty(),
-                                      [d] { return d->LoadPipeline(); }},
-                      ctx);
+                                      !ctx->split_providers().empty()},
+                      std::make_unique<GraphPartRunners>(
+                          ctx, [d] { return d->LoadPipeline(); }));
     }
 
     absl::StatusOr<std::optional<Task>> NextTask() {

@@ -1,11 +1,11 @@
 """Fast tf.data snapshots that are readable while they are written, with exact resume."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from tfsnap import _launch
-
-__version__ = "0.1.0"
+from npsnap import __version__ as __version__
+from npsnap._base import processes
 
 __all__ = [
     "Dataset",
@@ -28,10 +28,19 @@ __all__ = [
     "serialize_iterator",
 ]
 
-# TensorFlow takes seconds to import. The command line answers `--help` without it, and a helper
-# imports it only if the user's function needs it.
-if TYPE_CHECKING or not (_launch.is_command_line() or _launch.is_helper()):
+if not importlib.util.find_spec("tensorflow"):
+    raise ImportError(
+        "tfsnap needs TensorFlow. Run `pip install 'tensorflow>=2.17,<2.23'`, or import npsnap, "
+        "which reads and writes the same snapshots without it.",
+        name="tensorflow",
+    )
+
+# TensorFlow takes seconds to import, so a helper does that only if the user's function needs it.
+if TYPE_CHECKING or not processes.is_helper():
+    from npsnap._commit.job import SaveJob
+    from tfsnap._base import shared_code as _shared_code  # noqa: F401
     from tfsnap._from_python import from_files, from_sequence
+    from tfsnap._fs import schemes as _schemes  # noqa: F401
     from tfsnap._graph.export import export_batch
     from tfsnap._native.library import op_library_path
     from tfsnap._read.dataset import Dataset
@@ -47,7 +56,6 @@ if TYPE_CHECKING or not (_launch.is_command_line() or _launch.is_helper()):
     from tfsnap._train.distribute import distribute
     from tfsnap._train.run_steps import run_steps
     from tfsnap._write.cluster import LocalCluster
-    from tfsnap._write.job import SaveJob
     from tfsnap._write.save import distributed_save
 
 if TYPE_CHECKING:
@@ -57,7 +65,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name == "keras":
             return importlib.import_module("tfsnap.keras")
-        if name in __all__ and not _launch.is_command_line():
+        if name in __all__:
             importlib.import_module("tensorflow")
             return vars(importlib.reload(importlib.import_module(__name__)))[name]
         raise AttributeError(f"module 'tfsnap' has no attribute {name!r}")

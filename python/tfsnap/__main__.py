@@ -1,3 +1,3 @@
-from tfsnap._cli.main import main
+from npsnap._cli.main import main
 
 main()

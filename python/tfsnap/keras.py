@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfsnap._base import arguments, tf_private
-from tfsnap._fs import files
+from npsnap._base import arguments
+from npsnap._fs import files
+from npsnap._plan.step import Step
+from tfsnap._base import tf_private
 from tfsnap._keras.backed_up_fit import BackedUpFit
 from tfsnap._keras.fit import Fit
-from tfsnap._plan.step import Step
 from tfsnap._read.dataset import pipeline_of
 
 __all__ = ["BackupAndRestore"]

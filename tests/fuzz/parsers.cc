@@ -7,18 +7,18 @@
 #include <string>
 #include <vector>
 
-#include "kernels/format/block_index.h"
-#include "kernels/format/codec.h"
-#include "kernels/format/crc32c.h"
-#include "kernels/format/envelope.h"
-#include "kernels/format/iterator_state.h"
-#include "kernels/format/manifest.h"
-#include "kernels/format/random.h"
-#include "kernels/format/record.h"
-#include "kernels/format/slice_frame.h"
-#include "kernels/format/stock_stream.h"
-#include "kernels/format/tensor_wire.h"
-#include "kernels/read/decode/fixed_layout.h"
+#include "core/format/block_index.h"
+#include "core/format/codec.h"
+#include "core/format/crc32c.h"
+#include "core/format/envelope.h"
+#include "core/format/iterator_state.h"
+#include "core/format/manifest.h"
+#include "core/order/random.h"
+#include "core/format/record.h"
+#include "core/format/slice_frame.h"
+#include "core/format/stock_stream.h"
+#include "core/format/tensor_wire.h"
+#include "core/decode/fixed_layout.h"
 
 namespace tfsnap {
 namespace {

@@ -18,9 +18,9 @@ SOURCES = (
     *sorted(ROOT.glob("kernels/format/*.cc")),
     *(f"kernels/common/{name}.cc" for name in ("buffer_pool", "ctrl_c", "files", "unbuffered_gcs")),
     *(f"kernels/read/snapshot/{name}.cc" for name in ("chunk", "chunk_file", "disk_cache")),
-    "kernels/read/snapshot/open_file.cc",
-    "kernels/read/decode/column.cc",
-    "kernels/read/decode/fixed_layout.cc",
+    "core/base/open_file.cc",
+    "core/decode/column.cc",
+    "core/decode/fixed_layout.cc",
     *sorted(ROOT.glob("kernels/read/decode/stack_*.cc")),
     "tests/fuzz/parsers.cc",
 )

@@ -9,13 +9,13 @@ import struct
 
 import tensorflow as tf
 
+from npsnap._base import errors
+from npsnap._commit import receipts
+from npsnap._commit.receipts import Receipt
+from npsnap._commit.writers import ChangedSources, WriterEvent
+from npsnap._format.plan import COMMIT, ENDS_PART, ENDS_SOURCE
 from simulation.disk import File
 from simulation.world import SECOND
-from tfsnap._base import errors
-from tfsnap._format.plan import COMMIT, ENDS_PART, ENDS_SOURCE
-from tfsnap._write import receipts
-from tfsnap._write.receipts import Receipt
-from tfsnap._write.writers import ChangedSources, WriterEvent
 
 CHUNK = struct.Struct("<qqq")
 _HEAD = struct.Struct("<QQIIqQ")

@@ -3,8 +3,8 @@
 import dataclasses
 import errno
 
+from npsnap._fs.file_system import FileSystem
 from simulation.world import SECOND
-from tfsnap._fs.file_system import FileSystem
 
 FOLDER = object()
 

@@ -4,15 +4,15 @@ from unittest import mock
 
 import tensorflow as tf
 
+from npsnap._base import errors
+from npsnap._commit.caller import Caller
+from npsnap._commit.committer import remove_leftovers
+from npsnap._format.commit_log import LogReader
+from npsnap._format.plan import ENDS_PART, Choices, Plan, read_plan
+from npsnap._format.snapshot import is_finished
 from simulation.cluster import CHUNK, Cluster, Writers
 from simulation.disk import Disk, Faults, Mount
 from simulation.world import SECOND, Process, World
-from tfsnap._base import errors
-from tfsnap._format.commit_log import LogReader
-from tfsnap._format.plan import ENDS_PART, Choices, Plan, read_plan
-from tfsnap._format.snapshot import is_finished
-from tfsnap._write.caller import Caller
-from tfsnap._write.committer import remove_leftovers
 
 ROOT = "/data/snapshot"
 

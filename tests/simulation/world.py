@@ -8,7 +8,7 @@ import time
 
 import greenlet
 
-from tfsnap._base import timing
+from npsnap._base import timing
 
 SECOND = timing.LEASE_RENEWAL  # As TFSNAP_TIME_SCALE has shortened it.
 

@@ -1,1 +1,1 @@
-"""What every other folder uses: errors, specs, arguments and TensorFlow's private API."""
+"""Specs, seeds and signals, and every call of TensorFlow's private API."""

@@ -1,4 +1,4 @@
-"""Python's side of kernels/common/ctrl_c.cc, which lets Ctrl-C end a wait in a kernel."""
+"""Python's side of kernels/host/ctrl_c.cc, which lets Ctrl-C end a wait in a kernel."""
 
 import ctypes
 import signal

@@ -1,36 +1,24 @@
 """Element specs: which can be stored, and how they come back."""
 
 import dataclasses
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf import message
 
+from npsnap._base import errors
+from npsnap._format.snapshot import Snapshot
+from npsnap._plan import nests
+from npsnap._plan import schema as schemas
+from npsnap._plan.schema import Column, Schema
 from tfsnap._base import tf_private
 from tfsnap._base.tf_private import Spec
-from tfsnap._plan import schema as schemas
-from tfsnap._plan.schema import Column, Schema
-
-
-def _is_namedtuple(value: Any) -> bool:
-    return isinstance(value, tuple) and hasattr(value, "_fields")
-
-
-def _walk(spec: Spec, where: str = "element") -> Iterator[tuple[str, Spec]]:
-    """Each node of a nest, with how a user would reach it."""
-    yield where, spec
-    if isinstance(spec, Mapping):
-        for key in sorted(spec, key=str):
-            yield from _walk(spec[key], f"{where}[{key!r}]")
-    elif isinstance(spec, tuple | list):
-        for i, item in enumerate(spec):
-            yield from _walk(item, f"{where}[{i}]")
 
 
 def encode(spec: Spec) -> bytes:
     """Raises TypeError for elements that a snapshot cannot hold."""
-    for where, node in _walk(spec):
+    for where, node in nests.walk(spec):
         if isinstance(node, Mapping) and not all(isinstance(key, str) for key in node):
             problem = "is a dict whose keys are not all strings. Map it to one with string keys"
         elif isinstance(node, tf.data.DatasetSpec | tf.data.IteratorSpec):
@@ -52,48 +40,17 @@ def encode(spec: Spec) -> bytes:
         ) from error
 
 
-def namedtuple_homes(spec: Spec) -> dict[str, list[str]]:
-    classes = [type(node) for _, node in _walk(spec) if _is_namedtuple(node)]
-    return {c.__name__: [c.__module__, c.__qualname__] for c in classes}
-
-
-def with_namedtuples(spec: Spec, homes: Mapping[str, Sequence[str]]) -> Spec:
-    """Puts back the user's own classes. Only modules that are loaded are searched."""
-    if isinstance(spec, dict):
-        return {key: with_namedtuples(value, homes) for key, value in spec.items()}
-    if not isinstance(spec, tuple):
-        return spec
-    items = [with_namedtuples(item, homes) for item in spec]
-    if not _is_namedtuple(spec):
-        return tuple(items)
-    stored: Any = type(spec)
-    module, name = homes.get(stored.__name__, ("", ""))
-    found: Any = sys.modules.get(module)
-    for attribute in name.split("."):
-        found = getattr(found, "__dict__", {}).get(attribute)
-    fits = isinstance(found, type) and getattr(found, "_fields", None) == stored._fields
-    return (found if fits and issubclass(found, tuple) else stored)._make(items)
-
-
-def difference(a: Spec, b: Spec, *, exact: bool) -> str | None:
-    """Says where two specs first differ. Unless `exact`, shapes need only be compatible."""
-
-    def outline(node: Spec) -> Any:
-        if isinstance(node, Mapping):
-            return f"a dict of {sorted(node, key=str)}"
-        if isinstance(node, tuple | list):
-            return f"a tuple of {getattr(node, '_fields', len(node))}"
-        return node
-
-    for (where, x), (_, y) in zip(_walk(a), _walk(b), strict=False):
-        x, y = outline(x), outline(y)
-        if x != y and (exact or type(x) is not type(y) or not _compatible(x, y)):
-            return f"{where} is {x} in one and {y} in the other"
-    return None
-
-
-def _compatible(x: Any, y: Any) -> bool:
-    return isinstance(x, tf.TypeSpec) and x.is_compatible_with(y)
+def decode(snapshot: Snapshot) -> Spec:
+    """None for a snapshot that has stored none."""
+    if snapshot.encoded_spec is None:
+        return None
+    try:
+        spec = tf_private.decode_spec(snapshot.encoded_spec)
+        tf_private.flat_specs(spec)
+    except (message.DecodeError, ValueError, TypeError, AttributeError) as error:
+        cause = f"is damaged, or has a type that this process has not imported ({error})"
+        raise errors.damaged(snapshot.spec_path, cause) from error
+    return snapshot.with_namedtuples(spec)
 
 
 def splits_types(spec: Spec) -> list[int]:

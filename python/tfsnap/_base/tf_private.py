@@ -510,11 +510,6 @@ def names_in(folder: str) -> list[str]:
     return list(map(tf.compat.as_str_any, _pywrap_file_io.GetChildren(folder.encode())))
 
 
-def is_folder(path: str) -> bool:
-    """Unlike `tf.io.gfile.isdir`, it raises the file system's errors."""
-    return bool(_pywrap_file_io.IsDirectory(path.encode()))
-
-
 def port_of(server: Any) -> int:
     """The port of a dispatcher or a worker."""
     return int(server._server.bound_port())

@@ -1,1 +1,1 @@
-"""The `tfsnap` command."""
+"""The commands of the command line that need TensorFlow."""

@@ -9,22 +9,22 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.builder import Downstream, Flow, Program
+from npsnap._plan.compiler import length_of
+from npsnap._plan.fusing import fuse, never
+from npsnap._plan.step import INFINITE, Step
+from npsnap._plan.steps import Repeat, Shuffle
+from npsnap._plan.steps.mix import Mix, Schedule
+from npsnap._plan.steps.pooling import Pooling
+from npsnap._plan.steps.read import Read, Restack
+from npsnap._plan.steps.share import Share
+from npsnap._plan.view import View
 from tfsnap._base import specs, tf_private
 from tfsnap._base.variant_dataset import VariantDataset, apply_op
 from tfsnap._engine import views
 from tfsnap._engine.host import TensorFlowHost, as_callables
 from tfsnap._graph.graph import Graph
 from tfsnap._native.library import ops
-from tfsnap._plan.builder import Downstream, Flow, Program
-from tfsnap._plan.compiler import length_of
-from tfsnap._plan.fusing import fuse, never
-from tfsnap._plan.step import INFINITE, Step
-from tfsnap._plan.steps import Repeat, Shuffle
-from tfsnap._plan.steps.mix import Mix, Schedule
-from tfsnap._plan.steps.pooling import Pooling
-from tfsnap._plan.steps.read import Read, Restack
-from tfsnap._plan.steps.share import Share
-from tfsnap._plan.view import View
 
 
 def _has_no_op(step: Step) -> bool:

@@ -1,44 +1,35 @@
 """TensorFlow as the host of a plan. `_plan.host.Host` says what each method is for."""
 
-import secrets
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfsnap._base import arguments, specs, tf_private
+from npsnap._base import arguments, dtypes
+from npsnap._plan.host import LeftToStock, Local, Made, Padding
+from npsnap._plan.schema import Schema
+from npsnap._plan.seeds import Counter, derive_seed, new_key, new_seed, seeds_for_shuffle
+from npsnap._plan.view import View
+from tfsnap._base import specs, tf_private
+from tfsnap._base.global_seed import global_seed
 from tfsnap._base.variant_dataset import VariantDataset, blank_dataset
 from tfsnap._engine import views
 from tfsnap._functions.user_function import UserFunction, call_with, element_of
 from tfsnap._native.library import ops
-from tfsnap._plan.host import LeftToStock, Made, Padding
-from tfsnap._plan.schema import Schema
-from tfsnap._plan.seeds import Counter, derive_seed
-from tfsnap._plan.view import View
 
 
 class StepKey:
     """A copy of it, as in a pickle, is another key, and so counts from 0."""
 
     def __init__(self) -> None:
-        self.text = views.new_key()
+        self.text = new_key()
         if tf.executing_eagerly():
             with tf.device("CPU:0"):
                 self._holder = ops.tfsnap_hold_step(self.text)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StepKey, ()
-
-
-class Local:
-    """Something of this process's that a plan holds. In a pickle it becomes None."""
-
-    def __init__(self, value: Any):
-        self.value = value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
 
 
 def as_callables(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -69,15 +60,9 @@ class TensorFlowHost:
     def scalar(self, value: Any, dtype: str) -> tf.Tensor:
         if value is None:
             return tf.zeros([], dtype)
-        given, kind = np.asarray(tf.get_static_value(value)), tf.as_dtype(dtype)
-        is_text = isinstance(given.item(), str | bytes) if given.ndim == 0 else None
-        if is_text is None or is_text != (kind == tf.string) or given.item() is None:
-            raise ValueError(f"{value!r} is no {dtype} scalar")
-        with np.errstate(all="ignore"):
-            held = given if is_text else given.astype(kind.as_numpy_dtype)
-        if not (kind.is_floating or kind.is_complex) and held.item() != given.item():
-            raise ValueError(f"{dtype} cannot hold {value!r}")
-        return tf.constant(held.item() if is_text else held, kind)
+        kind = tf.as_dtype(dtype)
+        given = tf.get_static_value(value) if tf.is_tensor(value) else value
+        return tf.constant(dtypes.scalar(given, np.dtype(kind.as_numpy_dtype)), kind)
 
     def _elements(self, schema: Schema) -> tf.data.Dataset:
         spec = specs.as_spec(schema)
@@ -157,11 +142,7 @@ class TensorFlowHost:
 
     def reader(self, view: View) -> tf.data.Dataset:
         """The view's dataset, which it keeps."""
-        name = (
-            tuple((step.name, step.numbers, id(step.data)) for step in view.steps),
-            repr(view.schema),
-        )
-        if name not in self._readers:
+        if (name := view.name) not in self._readers:
             self._readers[name] = views.read(view)
         return self._readers[name]
 
@@ -170,21 +151,20 @@ class TensorFlowHost:
             return int(tf.data.UNKNOWN_CARDINALITY)
         return int(self.reader(view).cardinality())
 
+    def indices(self, items: np.ndarray) -> tf.Tensor:
+        with tf.device("CPU:0"):
+            return tf.constant(items)
+
     def key(self) -> StepKey:
         return StepKey()
 
     def counter(self) -> Counter:
-        known = arguments.global_seed()
-        seed = (
-            secrets.randbits(56) + 1
-            if known is None
-            else derive_seed(known, tf_private.next_draw_number())
-        )
+        known = global_seed()
+        seed = new_seed() if known is None else derive_seed(known, tf_private.next_draw_number())
         return Counter(StepKey(), (seed,), (None,), known)
 
     def shuffle_counter(self, seed: int | None) -> Counter:
-        seeds, known = tf_private.op_seeds(seed), arguments.global_seed()
+        seeds, known = tf_private.op_seeds(seed), global_seed()
         if seeds is None:
-            seeds = secrets.randbits(56) + 1, secrets.randbits(56)
-        shared = (None, None) if seed is None else (tf_private.NO_GLOBAL_SEED, seed % (2**31 - 1))
-        return Counter(StepKey(), seeds, shared, known)
+            seeds = new_seed(), new_seed()
+        return Counter(StepKey(), seeds, seeds_for_shuffle(seed), known)

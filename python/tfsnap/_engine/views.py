@@ -1,39 +1,26 @@
 """A view as the dataset op that reads it."""
 
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.builder import as_words
+from npsnap._plan.view import View
 from tfsnap._base import specs
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._native.library import ops
-from tfsnap._plan.builder import as_words
-from tfsnap._plan.view import View
-
-
-def new_key() -> str:
-    """A name under which kernels share an object; kernels/common/shared_by_key.h says why."""
-    return secrets.token_hex(8)
 
 
 def _strings(items: Sequence[str | tf.Tensor]) -> tf.Tensor:
     return tf.stack(items) if any(map(tf.is_tensor, items)) else tf.constant(items)
 
 
-def _words(view: View) -> list[Any]:
-    words, paths = [], 0
-    for name, numbers, _, data, _ in view.steps:
-        if name == "source":
-            numbers = (paths, len(data.locations), data.components, *data.columns)
-            paths += len(data.locations)
-        if any(map(tf.is_tensor, numbers)):
-            words.append(tf.strings.join([name, *map(tf.as_string, numbers)], " "))
-        else:
-            words.append(as_words(name, *numbers))
-    return words
+def _words(name: str, numbers: Sequence[Any]) -> Any:
+    if any(map(tf.is_tensor, numbers)):
+        return tf.strings.join([name, *map(tf.as_string, numbers)], " ")
+    return as_words(name, *numbers)
 
 
 def read(
@@ -49,11 +36,11 @@ def read(
             tf.constant(load_keys),
             tf.constant(waits),
             tf.constant(unchecked),
-            _strings(_words(view)),
+            _strings([_words(*step) for step in view.numbered_steps()]),
             tf.constant(epoch_key),
             tf.constant(-1 if view.timeout is None else view.timeout, tf.float64),
             tf.constant(""),
-            [*(step.data for step in view.steps if step.name == "select"), *tensors],
+            [*view.tables, *tensors],
             splits_types=specs.splits_types(spec),
             **specs.output_attrs(spec),
         )

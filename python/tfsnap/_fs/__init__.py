@@ -1,1 +1,1 @@
-"""Files, on a local disk or in an object store."""
+"""TensorFlow's file systems as stores, and boto3 as one of those."""

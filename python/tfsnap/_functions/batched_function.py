@@ -10,11 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.host import BatchedCode, Code
 from tfsnap._base import tf_private
 from tfsnap._functions import batched_ops
 from tfsnap._functions.batched_ops import Call, NoBatchedForm, Value
 from tfsnap._functions.element_function import ElementFunction, needed_ops
-from tfsnap._plan.host import BatchedCode, Code
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 

@@ -1,6 +1,6 @@
 """Rewrites a function so that its random numbers depend on seeds that it is given, and on no state.
 
-The kernels make two *roots* of each element's key (kernels/stream/stage.h): one for the draws to
+The kernels make two *roots* of each element's key (core/stream/stage.h): one for the draws to
 which the user has given a seed, and one for the others. A *salt* tells a source of random numbers
 from the others of its root, and is the same only for sources with the same given seed.
 
@@ -19,6 +19,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.host import Draw
+from npsnap._plan.seeds import derive_seed
 from tfsnap._base import tf_private
 from tfsnap._functions import stateless_twins
 from tfsnap._functions.element_function import ElementFunction
@@ -26,8 +28,6 @@ from tfsnap._functions.seed_variables import SeedVariable
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph, Scope
 from tfsnap._graph.nodes import NodeDef, add_input, data_inputs, function_attrs, producer
-from tfsnap._plan.host import Draw
-from tfsnap._plan.seeds import derive_seed
 
 _COMPILED = "_XlaMustCompile"  # XLA has no kernel for our ops.
 _INT64, _RESOURCE = tf.int64.as_datatype_enum, tf.resource.as_datatype_enum

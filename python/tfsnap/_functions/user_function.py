@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.host import BatchedCode, Code, Draw
 from tfsnap._base import specs, tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import blank_dataset
@@ -18,7 +19,6 @@ from tfsnap._functions.seed_variables import seed_variables
 from tfsnap._graph import op_kinds
 from tfsnap._graph.nodes import NodeDef
 from tfsnap._graph.portable import PortableFunction
-from tfsnap._plan.host import BatchedCode, Code, Draw
 
 _READ_VARIABLES = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 _CALLS = ("If", "While", "Case", "StatefulPartitionedCall")  # As stateful as what they call.
@@ -132,6 +132,10 @@ class UserFunction:
     @functools.cached_property
     def is_random(self) -> bool:
         return self.trace.is_random
+
+    @property
+    def is_surely_random(self) -> bool:
+        return self.is_random
 
     @functools.cached_property
     def _keyed(self) -> KeyedDraws:

@@ -4,7 +4,7 @@ import os
 
 import tensorflow as tf
 
-from tfsnap._fs import files
+from npsnap._fs import files
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.nodes import NodeDef

@@ -7,13 +7,13 @@ import itertools
 
 import tensorflow as tf
 
+from npsnap._plan.seeds import derive_seed
 from tfsnap._base import tf_private
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import Graph, Scope
 from tfsnap._graph.nodes import NodeDef, data_inputs
 from tfsnap._graph.parallelism import cycle_length_input
 from tfsnap._graph.seeds import pin_seeds
-from tfsnap._plan.seeds import derive_seed
 
 
 def interleaves_in(dataset: tf.data.Dataset) -> list[tuple[str, bool]]:

@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
+from npsnap._plan.seeds import derive_seed
 from tfsnap._base import tf_private
 from tfsnap._graph.graph import PLANS, Graph, Scope
 from tfsnap._graph.nodes import NodeDef
-from tfsnap._plan.seeds import derive_seed
 
 LOAD_KEYS, WAITS, STEPS, EPOCH_KEY = 1, 2, 4, 5  # Inputs of TfsnapReadDataset.
 STAGES, SLOTS, STEP_KEYS, AUDIENCE, LEAST_EPOCH = range(5)  # Those of TfsnapPlanDataset.
@@ -51,7 +51,7 @@ def batch_sizes(graph: Graph, node: NodeDef) -> list[int]:
 
 
 def slots(graph: Graph, plan: NodeDef) -> list[str]:
-    """As kernels/stream/passes.h describes them."""
+    """As core/stream/passes.h describes them."""
     return [slot.decode() for slot in graph.top.constant(plan, SLOTS)]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from npsnap._plan.seeds import derive_seed
 from tfsnap._base import tf_private
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.fresh_copy import detach_from_original
@@ -18,7 +19,6 @@ from tfsnap._graph.nodes import NodeDef, data_inputs
 from tfsnap._graph.parallelism import cycle_length_input, make_sequential
 from tfsnap._graph.pinning import keep_order, open_cycle_lengths
 from tfsnap._graph.seeds import draws_randomly, is_unseeded, pin_seeds
-from tfsnap._plan.seeds import derive_seed
 
 # What a parallel interleave takes for each place in its cycle: one for it, and two to prefetch.
 _THREADS_PER_CYCLE_ELEMENT = 3

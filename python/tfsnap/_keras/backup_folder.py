@@ -7,9 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import errors
-from tfsnap._format import envelope
-from tfsnap._fs import files
+from npsnap._base import errors
+from npsnap._format import envelope
+from npsnap._fs import files
 
 Backup = dict[str, Any]
 
@@ -50,14 +50,14 @@ class BackupFolder:
             encoded = envelope.read(self._file, _KIND)
         except tf.errors.DataLossError:
             raise errors.make(
-                tf.errors.DataLossError,
+                errors.DataLossError,
                 f"{self._file} is damaged. Copy it again, or delete it to train from the start.",
             ) from None
         try:
             return None if encoded is None else pickle.loads(encoded)
         except (ImportError, AttributeError) as error:
             raise errors.make(
-                tf.errors.FailedPreconditionError,
+                errors.FailedPreconditionError,
                 f"{self._file} needs code that this program lacks: {errors.describe(error)}. "
                 "Restore it with the NumPy and the callbacks that wrote it, or newer ones, or "
                 "delete it to train from the start.",
@@ -70,7 +70,7 @@ class BackupFolder:
         if prefix := tf.train.latest_checkpoint(self.path):
             return str(prefix)
         raise errors.make(
-            tf.errors.FailedPreconditionError,
+            errors.FailedPreconditionError,
             f"{self.path}/checkpoint could not be read. Try again, or delete the backup to train "
             "from the start.",
         )

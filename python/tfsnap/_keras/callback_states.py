@@ -9,7 +9,7 @@ from typing import Any
 import keras
 from absl import logging
 
-from tfsnap._fs import files
+from npsnap._fs import files
 from tfsnap._keras.fit import choose_direction, skip_saved_steps
 
 _of = keras.callbacks

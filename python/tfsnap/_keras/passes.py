@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._engine.pipeline import Accept
+from npsnap._plan.pipeline import Accept
 from tfsnap._train.distribute import input_for
 from tfsnap._train.strategy_input import UNKNOWN, Feed, Position, epoch_of, report
 

@@ -6,11 +6,24 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import arguments, specs, tf_private
+from npsnap._plan.builder import Program
+from npsnap._plan.compiler import compile_fused
+from npsnap._plan.fusing import Fused, as_view, fuse, never
+from npsnap._plan.pipeline import Use
+from npsnap._plan.seeds import derive_seed, new_key
+from npsnap._plan.step import Step
+from npsnap._plan.steps import Map, Shuffle
+from npsnap._plan.steps.mix import Mix
+from npsnap._plan.steps.read import Read, Restack
+from npsnap._plan.steps.share import Share, Shares
+from npsnap._plan.steps.zip import Zip
+from npsnap._plan.view import View
+from tfsnap._base import specs, tf_private
+from tfsnap._base.global_seed import global_seed
 from tfsnap._base.variant_dataset import VariantDataset, apply_op
 from tfsnap._engine import views
 from tfsnap._engine.export import Export
-from tfsnap._engine.pipeline import Pipeline, Use
+from tfsnap._engine.pipeline import Pipeline
 from tfsnap._functions.user_function import call_with, element_of
 from tfsnap._graph.nodes import NodeDef
 from tfsnap._migrations.old_keys import KEY_SPEC, OldKeying
@@ -22,17 +35,6 @@ from tfsnap._migrations.old_plans import (
     with_old_seeds,
 )
 from tfsnap._native.library import ops
-from tfsnap._plan.builder import Program
-from tfsnap._plan.compiler import compile_fused
-from tfsnap._plan.fusing import Fused, as_view, fuse, never
-from tfsnap._plan.seeds import derive_seed
-from tfsnap._plan.step import Step
-from tfsnap._plan.steps import Map, Shuffle
-from tfsnap._plan.steps.mix import Mix
-from tfsnap._plan.steps.read import Read, Restack
-from tfsnap._plan.steps.share import Share, Shares
-from tfsnap._plan.steps.zip import Zip
-from tfsnap._plan.view import View
 
 
 def _is_random(step: Step) -> bool:
@@ -71,7 +73,7 @@ class _OldExport(Export):
         counts = any(step.counter or step.name.startswith("mix") for step in view.steps)
         for name, *numbers in words:
             view = view.then(name, *numbers)
-        return views.read(view, views.new_key() * counts + self._counts, **given)
+        return views.read(view, new_key() * counts + self._counts, **given)
 
     def step(self, step: Step) -> tf.data.Dataset:
         if not isinstance(step, Restack):
@@ -179,7 +181,7 @@ def _for_hosts(plan: Step, first_place: int = 0) -> Step:
         )
     for place, step in enumerate(rest, first_place + 1):
         if isinstance(step, Shuffle) and step.counter:
-            known = arguments.global_seed()
+            known = global_seed()
             seed = derive_seed(place) if step.seed is None else step.seed
             seeds = tf_private.NO_GLOBAL_SEED if known is None else known, seed % (2**31 - 1)
             step = step.but(

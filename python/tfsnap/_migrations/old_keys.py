@@ -8,6 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.builder import Downstream, Flow, Program
+from npsnap._plan.host import Draw
+from npsnap._plan.schema import Column, Schema
+from npsnap._plan.seeds import derive_seed
+from npsnap._plan.step import Step
+from npsnap._plan.steps import Map
 from tfsnap._base import tf_private
 from tfsnap._base.variant_dataset import blank_dataset
 from tfsnap._functions import stateless_twins
@@ -17,12 +23,6 @@ from tfsnap._functions.user_function import UserFunction
 from tfsnap._graph.graph import Scope
 from tfsnap._graph.nodes import NodeDef
 from tfsnap._native.library import ops
-from tfsnap._plan.builder import Downstream, Flow, Program
-from tfsnap._plan.host import Draw
-from tfsnap._plan.schema import Column, Schema
-from tfsnap._plan.seeds import derive_seed
-from tfsnap._plan.step import Step
-from tfsnap._plan.steps import Map
 
 KEY_SPEC = tf.TensorSpec([2], tf.int64)
 _LEAST_DRAWN_SEED = 2**16  # A layer's seed from this on was taken for none.

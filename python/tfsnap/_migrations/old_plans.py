@@ -4,18 +4,18 @@ import dataclasses
 import enum
 import functools
 
+from npsnap._plan.builder import Program
+from npsnap._plan.compiler import compile_fused
+from npsnap._plan.fusing import Fused, as_view, fuse, never
+from npsnap._plan.step import Step
+from npsnap._plan.steps import Cache, Map, Repeat
+from npsnap._plan.steps.mix import Mix
+from npsnap._plan.steps.read import Read
+from npsnap._plan.steps.share import Share
+from npsnap._plan.steps.shuffle import GlobalShuffle, ShuffleOfAll
 from tfsnap._base import tf_private
 from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations.old_keys import Keys, OldKeying
-from tfsnap._plan.builder import Program
-from tfsnap._plan.compiler import compile_fused
-from tfsnap._plan.fusing import Fused, as_view, fuse, never
-from tfsnap._plan.step import Step
-from tfsnap._plan.steps import Cache, Map, Repeat
-from tfsnap._plan.steps.mix import Mix
-from tfsnap._plan.steps.read import Read
-from tfsnap._plan.steps.share import Share
-from tfsnap._plan.steps.shuffle import GlobalShuffle, ShuffleOfAll
 
 
 def with_old_seeds(plan: Step) -> Step:

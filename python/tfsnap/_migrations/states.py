@@ -7,10 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan import state as states
+from npsnap._plan.pipeline import Accept
 from tfsnap._base import tf_private
-from tfsnap._engine.pipeline import Accept, Pipeline
+from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations.old_plans import Layout, layouts_of
-from tfsnap._plan import state as states
 
 Convert = Callable[[Pipeline, str, Accept], str]  # Restores a state, and takes it again.
 

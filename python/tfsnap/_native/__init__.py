@@ -1,1 +1,1 @@
-"""Builds and loads the op library."""
+"""Loads the op library."""

@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from npsnap._plan.explain import Line, as_table
 from tfsnap._base import tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import VariantDataset, unshared
 from tfsnap._graph.portable import pack_dataset, unpack_dataset
-from tfsnap._plan.explain import Line, as_table
 from tfsnap._read.iterators import Iterator, NumpyIterator
 from tfsnap._read.pickling import PicklableDataset
 

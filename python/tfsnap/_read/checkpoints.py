@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import errors, tf_private
+from npsnap._base import errors
+from tfsnap._base import tf_private
 from tfsnap._read.serialize import unwrap_state
 
 Tensors = dict[str, tf.Tensor]
@@ -17,7 +18,7 @@ DISTRIBUTED_VERSION = 3
 
 
 def refusal(why: str) -> tf.errors.OpError:
-    return errors.make(tf.errors.FailedPreconditionError, f"Cannot restore the iterator: {why}.")
+    return errors.make(errors.FailedPreconditionError, f"Cannot restore the iterator: {why}.")
 
 
 @tf_private.unconverted
@@ -54,7 +55,7 @@ class CheckpointedIterator(tf_private.Checkpointed):
         version, description, position = (tensors[name] for name in DISTRIBUTED)
         if not 1 <= version <= DISTRIBUTED_VERSION:
             raise errors.make(
-                tf.errors.UnimplementedError,
+                errors.UnimplementedError,
                 f"The distributed iterator's checkpoint has version {int(version)}, and this "
                 f"release reads up to version {DISTRIBUTED_VERSION}. Upgrade tfsnap.",
             )

@@ -9,30 +9,28 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfsnap._base import arguments, tf_private
+from npsnap._open import about
+from npsnap._open.alignment import check_alignment
+from npsnap._plan import compiler, explain, methods, positions, selecting
+from npsnap._plan.calling import Calling
+from npsnap._plan.explain import Line
+from npsnap._plan.fusing import fuse, never
+from npsnap._plan.host import LeftToStock
+from npsnap._plan.pipeline import Use
+from npsnap._plan.step import UNKNOWN, Call, Step
+from npsnap._plan.steps import STEPS, Batch, Filter
+from npsnap._plan.steps.pooling import PackExamples, TokenBatches
+from npsnap._plan.steps.read import Read
+from tfsnap._base import tf_private
 from tfsnap._base.variant_dataset import VariantDataset
 from tfsnap._engine.export import Export, can_export
 from tfsnap._engine.host import TensorFlowHost
 from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations.old_forms import old_forms
-from tfsnap._plan import compiler, explain, positions
-from tfsnap._plan.calling import Calling
-from tfsnap._plan.explain import Line
-from tfsnap._plan.fusing import as_view, fuse, never
-from tfsnap._plan.host import LeftToStock
-from tfsnap._plan.step import Call, Step
-from tfsnap._plan.steps import STEPS, Batch
-from tfsnap._plan.steps.pack import LONGEST_ROW, Pack
-from tfsnap._plan.steps.pooling import PackExamples, TokenBatches
-from tfsnap._plan.steps.read import Read
-from tfsnap._plan.steps.share import Shares
-from tfsnap._plan.steps.shuffle import GlobalShuffle, ShuffleOfAll
-from tfsnap._read import about, subsets
 from tfsnap._read.after_stock import STOCK_STEPS, AfterStock
 from tfsnap._read.indexing import Indexer
 from tfsnap._read.iterators import NumpyIterator, PlanIterator
 from tfsnap._read.pickling import PicklableDataset
-from tfsnap._read.zip import check_alignment
 
 _POSITIONS_OF_A_SIDE = 2**20  # Far more than a plan has steps.
 
@@ -46,6 +44,12 @@ def _as_it_is_now(value: Any) -> Any:
     if isinstance(value, list | tuple | dict):
         return tf.nest.map_structure(_as_it_is_now, value)
     return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _evaluate(before: Step, step: Filter) -> Step:
+    with tf.init_scope():
+        run = selecting.evaluator(TensorFlowHost(), lambda plan: Pipeline(plan).dataset(Use()))
+        return run(before, step)
 
 
 def _for_stock(pipeline: Pipeline) -> tf.data.Dataset:
@@ -135,7 +139,7 @@ class Dataset(PicklableDataset):
         if not self._is_eager:
             return self._plan
         with tf.init_scope():
-            return positions.with_positions(self._plan, TensorFlowHost(), method, subsets.evaluate)
+            return positions.with_positions(self._plan, TensorFlowHost(), method, _evaluate)
 
     def __iter__(self) -> tf.data.Iterator:
         pipeline = self._pipeline
@@ -164,7 +168,11 @@ class Dataset(PicklableDataset):
         return about.metadata(self._pipeline)
 
     def __repr__(self) -> str:
-        return about.as_text(self._pipeline, self)
+        try:
+            count = int(self.cardinality()) if tf.executing_eagerly() else UNKNOWN
+        except (tf.errors.OpError, TypeError):  # A repr is wanted most when something is wrong.
+            count = UNKNOWN
+        return about.as_text("tfsnap", self._pipeline, count, self.element_spec)
 
     def explain(self) -> str:
         """How each step runs, and why, and how the pipeline resumes.
@@ -187,10 +195,7 @@ class Dataset(PicklableDataset):
         >>> [int(n) for n in third] == [int(n) for n in third]
         True
         """
-        return Dataset(
-            compiler.at_epoch(self._plan, arguments.integer("epoch", epoch, 0, 2**40)),
-            is_eager=self._is_eager,
-        )
+        return Dataset(methods.at_epoch(self._plan, epoch), is_eager=self._is_eager)
 
     def global_shuffle(self, seed: Any = None, reshuffle_each_iteration: bool = True) -> "Dataset":
         """Shuffles all the elements, in bounded memory. On an unfinished snapshot it waits.
@@ -204,16 +209,14 @@ class Dataset(PicklableDataset):
                 Without one, it draws a seed as `shuffle` does.
             reshuffle_each_iteration: Whether each epoch has an order of its own.
         """
-        if compiler.is_endless(self._plan, self._pipeline.host):
-            raise ValueError("`global_shuffle` needs a finite dataset. Call it before `repeat`.")
-        if self._pipeline.share:
-            raise positions.in_the_way("`global_shuffle`", self._pipeline.share)
-        plan = self._with_positions("`global_shuffle`")
-        if not (as_view(plan) or tf.executing_eagerly()):
-            raise TypeError("In a tf.function, use `global_shuffle` straight after `load`.")
-        kind = GlobalShuffle if as_view(plan) else ShuffleOfAll
         return Dataset(
-            kind.after(plan, TensorFlowHost(), arguments.seed(seed), bool(reshuffle_each_iteration))
+            methods.global_shuffle(
+                self._pipeline,
+                TensorFlowHost(),
+                self._with_positions,
+                seed,
+                reshuffle_each_iteration,
+            )
         )
 
     def split(self, fractions: Iterable[float], seed: int = 0) -> tuple["Dataset", ...]:
@@ -227,9 +230,9 @@ class Dataset(PicklableDataset):
             fractions: One for each result. They add up to 1.
             seed: With a row's position it fixes the row's side, in every release.
         """
-        seed = arguments.integer("seed", seed, -(2**63), 2**63 - 1)
+        seed = methods.split_seed(seed)
         with tf.init_scope() if self._is_eager else contextlib.nullcontext():
-            evaluate = subsets.evaluate if self._is_eager else None
+            evaluate = _evaluate if self._is_eager else None
             return tuple(
                 map(
                     Dataset,
@@ -243,7 +246,9 @@ class Dataset(PicklableDataset):
         >>> [int(n) for n in tfsnap.load(numbers).select([7, 2, -1])]
         [7, 2, 9]
         """
-        return Dataset(subsets.select(self._with_positions("`select`"), indices))
+        return Dataset(
+            selecting.select(self._with_positions("`select`"), TensorFlowHost(), indices)
+        )
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Any:
@@ -261,7 +266,8 @@ class Dataset(PicklableDataset):
         sides = [side for side in map(pipeline_of, leaves) if side]
         if len(sides) < len(leaves) or not sides or (args and datasets is not None):
             return tf.data.Dataset.zip(*args, datasets=datasets, name=name)
-        check_alignment(sides)
+        if tf.executing_eagerly():
+            check_alignment(sides)
         plans = [side.plan for side in sides]
         if all(map(positions.can_join, plans)):
             return Dataset(
@@ -276,14 +282,8 @@ class Dataset(PicklableDataset):
             stock, [path for side in sides for path in side.paths], list, ("zip", "stock's", why)
         )
 
-    def _pooled(self, kind: Any, name: str, limit: int, too_long: str, padding: Any) -> "Dataset":
-        limit = arguments.integer(name, limit, 1, LONGEST_ROW)
-        if self._pipeline.share:
-            raise positions.in_the_way(f"`{kind.method}`", self._pipeline.share)
-        host = TensorFlowHost()
-        plan = positions.with_dense_vectors(self._plan, host)
-        computed = compiler.compile_fused(fuse(plan), host)[1].computed
-        return Dataset(kind.after(plan, host, limit, too_long, padding, computed))
+    def _pooled(self, kind: Any, *arguments: Any) -> "Dataset":
+        return Dataset(methods.pooled(kind, self._pipeline, TensorFlowHost(), *arguments))
 
     def pack_examples(
         self, length: int, too_long: str = "error", *, padding_values: Any = None
@@ -303,7 +303,7 @@ class Dataset(PicklableDataset):
             too_long: What happens to a longer example: "error", "truncate" or "drop".
             padding_values: What to pad with in place of zeros, such as `{"labels": -100}`.
         """
-        return self._pooled(PackExamples, "length", length, too_long, padding_values)
+        return self._pooled(PackExamples, length, too_long, padding_values)
 
     def batch_by_tokens(
         self, max_tokens: int, too_long: str = "error", *, padding_values: Any = None
@@ -319,7 +319,7 @@ class Dataset(PicklableDataset):
             too_long: What happens to an example that is over it: "error", "truncate" or "drop".
             padding_values: What to pad with in place of zeros, such as `{"labels": -100}`.
         """
-        return self._pooled(TokenBatches, "max_tokens", max_tokens, too_long, padding_values)
+        return self._pooled(TokenBatches, max_tokens, too_long, padding_values)
 
     def with_index(self) -> "Dataset":
         """Pairs each element with its index in the snapshot and its epoch.
@@ -340,11 +340,7 @@ class Dataset(PicklableDataset):
         >>> [row[key].numpy().tolist() for key in ("tokens", "segment_ids", "positions")]
         [[5, 6, 0, 0], [1, 2, 0, 0], [0, 0, 0, 0]]
         """
-        plan = self._with_positions("`pack`")
-        view = positions.stored_view(plan, "`pack`")
-        step = Pack(inputs=(plan,), size=arguments.integer("length", length, 1, LONGEST_ROW))
-        step.fuse(view)  # Raises if it cannot come here.
-        return Dataset(step)
+        return Dataset(methods.pack(self._with_positions, length))
 
     def host_shard(self, index: int, count: int) -> "Dataset":
         """This host's rows of each batch. All hosts take the same steps, some with no rows.
@@ -356,9 +352,7 @@ class Dataset(PicklableDataset):
             index: Which share to read. Hosts with the same index get the same rows.
             count: How many shares each batch is divided into.
         """
-        count = arguments.integer("count", count, 1, 2**31 - 1)
-        shares = Shares(arguments.integer("index", index, 0, count - 1), 1, count)
-        share = Dataset(self._pipeline.divided(shares).plan, is_eager=self._is_eager)
+        share = Dataset(methods.host_shard(self._pipeline, index, count), is_eager=self._is_eager)
         with tf.init_scope() if self._is_eager else contextlib.nullcontext():
             share._pipeline.warn_of_sharing()
         return share

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from npsnap._fs import files
+from npsnap._plan.schema import with_dense_rows
+from npsnap._plan.view import View
 from tfsnap._base import specs, tf_private
 from tfsnap._base.assembly import assembler
 from tfsnap._engine import views
-from tfsnap._fs import files
 from tfsnap._native.library import op_library_path, ops
-from tfsnap._plan.schema import with_dense_rows
-from tfsnap._plan.view import View
 
 _library = ctypes.PyDLL(op_library_path())
 _gather = _library.tfsnap_gather

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfsnap._base import errors, specs, tf_private
+from npsnap._base import errors
+from npsnap._plan.view import View
+from tfsnap._base import specs, tf_private
 from tfsnap._base.assembly import assembler
 from tfsnap._engine import views
 from tfsnap._native.library import ops
-from tfsnap._plan.view import View
 from tfsnap._read.direct_gather import DirectGather
 
 

@@ -5,12 +5,13 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from npsnap._plan.pipeline import Use
+from npsnap._plan.state import State
 from tfsnap._base import forks, tf_private
 from tfsnap._base.variant_dataset import QuickIterator, unshared
-from tfsnap._engine.pipeline import Pipeline, Use
+from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations import states as old_states
 from tfsnap._migrations.old_forms import old_forms
-from tfsnap._plan.state import State
 from tfsnap._read import checkpoints
 from tfsnap._read.loop import Loop
 from tfsnap._read.serialize import Policy, stock_state

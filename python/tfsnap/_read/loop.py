@@ -3,13 +3,15 @@
 import tensorflow as tf
 from absl import logging
 
-from tfsnap._base import errors, tf_private
-from tfsnap._engine import views
-from tfsnap._engine.pipeline import Accept, Pipeline, Use
+from npsnap._base import errors
+from npsnap._plan import state as states
+from npsnap._plan.pipeline import Accept, Use
+from npsnap._plan.seeds import new_key
+from npsnap._plan.state import State
+from tfsnap._base import tf_private
+from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations import states as old_states
 from tfsnap._native.library import ops
-from tfsnap._plan import state as states
-from tfsnap._plan.state import State
 from tfsnap._read.checkpoints import refusal
 from tfsnap._read.serialize import Policy
 
@@ -17,7 +19,7 @@ from tfsnap._read.serialize import Policy
 @tf_private.unconverted
 class Loop:
     def __init__(self, pipeline: Pipeline, use: Use, policy: Policy | None = None):
-        self._pipeline, self._use = pipeline, use.but(loop=use.loop or views.new_key())
+        self._pipeline, self._use = pipeline, use.but(loop=use.loop or new_key())
         self._policy = policy or pipeline.options.experimental_external_state_policy or Policy.WARN
         self._has_warned = False
 
@@ -29,7 +31,7 @@ class Loop:
         lack, policy = self._pipeline.unsaved_state, policy or self._policy
         if lack and policy == Policy.FAIL:
             raise errors.make(
-                tf.errors.FailedPreconditionError,
+                errors.FailedPreconditionError,
                 f"The iterator cannot be saved under the external state policy FAIL, since {lack} "
                 "To save it anyway, use the policy WARN or IGNORE.",
             )

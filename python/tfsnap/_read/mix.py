@@ -1,47 +1,19 @@
 """`tfsnap.mix`."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tfsnap._base import arguments, specs, tf_private
-from tfsnap._plan.quotas import quotas_of
-from tfsnap._plan.step import Step
-from tfsnap._plan.steps.mix import Mix, Schedule
+from npsnap._plan.mixing import Weights, cannot_mix, mixed
+from tfsnap._base import tf_private
+from tfsnap._base.global_seed import global_seed
+from tfsnap._engine.pipeline import Pipeline
 from tfsnap._read.after_stock import AfterStock
 from tfsnap._read.dataset import Dataset, pipeline_of
-
-_Weights = Iterable[float]
-
-
-def _quotas(weights: _Weights, count: int) -> list[int]:
-    weights = [float(weight) for weight in weights]
-    if not count or len(weights) != count:
-        raise ValueError(
-            f"There are {count} datasets and {len(weights)} weights. Give at least one dataset, "
-            "and a weight for each."
-        )
-    if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
-        raise ValueError(f"The weights must be finite, not negative and not all 0; got {weights}.")
-    return quotas_of(weights)
-
-
-def _schedule(weights: _Weights | Mapping[int, _Weights], count: int) -> Schedule:
-    given = weights if isinstance(weights, Mapping) else {0: weights}
-    # JSON and some configuration files give the keys as text, and 1e6 is a float.
-    starts = (float(key) if isinstance(key, str) else key for key in given)
-    whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in starts)
-    keys = [arguments.integer("each key of weights", n, 0, 2**60) for n in whole]
-    if 0 not in keys or len(set(keys)) < len(keys):
-        raise ValueError(
-            f"The schedule needs weights for example 0, and each key once; got {keys}."
-        )
-    return sorted(zip(keys, (_quotas(each, count) for each in given.values()), strict=True))
 
 
 @tf_private.unconverted
 def mix(
-    datasets: Iterable[Dataset], weights: _Weights | Mapping[int, _Weights], seed: Any = None
+    datasets: Iterable[Dataset], weights: Weights | Mapping[int, Weights], seed: Any = None
 ) -> Dataset:
     """Interleaves datasets so that in any stretch each one's count is within 2 of its share.
 
@@ -63,38 +35,14 @@ def mix(
     if isinstance(datasets, Dataset):
         raise TypeError("`datasets` must be a list of datasets.")
     datasets = list(datasets)
-    schedule = _schedule(weights, len(datasets))
-    plans = tuple(_mixable(i, dataset) for i, dataset in enumerate(datasets))
-    for i, dataset in enumerate(datasets):
-        if difference := specs.difference(
-            datasets[0].element_spec, dataset.element_spec, exact=True
-        ):
-            raise ValueError(
-                f"Datasets 0 and {i} cannot be mixed: {difference}. Choose what they have in "
-                "common with load(..., columns=...)."
-            )
-    for i, side in enumerate(map(pipeline_of, datasets)):
-        if side and any(quotas[i] for _, quotas in schedule) and side.length() == 0:
-            raise ValueError(
-                f"Dataset {i}, from {', '.join(side.paths)}, has no rows, so the mixture would end "
-                "at its first turn. Check the fractions of its split, or give it the weight 0."
-            )
-    step = Mix(
-        inputs=plans,
-        schedule=schedule,
-        seed=arguments.seed(seed),
-        global_seed=arguments.global_seed(),
-    )
-    return Dataset(step)
+    sides = [_mixable(i, dataset) for i, dataset in enumerate(datasets)]
+    specs = [dataset.element_spec for dataset in datasets]
+    return Dataset(mixed(sides, specs, weights, seed, global_seed()))
 
 
-def _mixable(i: int, dataset: Any) -> Step:
+def _mixable(i: int, dataset: Any) -> Pipeline:
     if isinstance(dataset, AfterStock):
         dataset.refuse("mix")
-    pipeline = pipeline_of(dataset)
-    if pipeline is None or pipeline.share:
-        raise TypeError(
-            f"Dataset {i} cannot be mixed. Mix datasets from tfsnap.load, and use `host_shard` on "
-            "the mixture."
-        )
-    return pipeline.plan
+    if pipeline := pipeline_of(dataset):
+        return pipeline
+    raise cannot_mix(i, "tfsnap")

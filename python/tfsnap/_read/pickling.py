@@ -6,9 +6,9 @@ from typing import Any
 
 import cloudpickle
 
-from tfsnap._base import errors
+from npsnap._base import errors
+from npsnap._fs import files
 from tfsnap._base.variant_dataset import VariantDataset
-from tfsnap._fs import files
 
 
 def _unpickle(paths: list[str], pickled: bytes) -> Any:

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from npsnap._plan.seeds import new_key
 from tfsnap._base import specs, tf_private
 from tfsnap._base.variant_dataset import iterator_on
-from tfsnap._engine.views import new_key
 from tfsnap._graph.serialization import serialize_dataset
 from tfsnap._read import checkpoints
 from tfsnap._read.after_stock import AfterStock

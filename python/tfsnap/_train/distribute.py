@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from absl import logging
 
+from npsnap._plan.seeds import new_key
+from npsnap._plan.state import State
 from tfsnap._base import tf_private
-from tfsnap._engine.views import new_key
 from tfsnap._native.library import ops
-from tfsnap._plan.state import State
 from tfsnap._read import checkpoints
 from tfsnap._read.dataset import pipeline_of
 from tfsnap._train.replaying_input import ReplayingInput

@@ -9,10 +9,11 @@ import tensorflow as tf
 from absl import logging
 
 import tfsnap
+from npsnap._plan.pipeline import Accept
+from npsnap._plan.seeds import new_key
+from npsnap._plan.state import State
 from tfsnap._base import tf_private
 from tfsnap._base.variant_dataset import VariantDataset
-from tfsnap._engine.pipeline import Accept
-from tfsnap._engine.views import new_key
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import PLANS, Graph
 from tfsnap._graph.hidden_state import hidden_state
@@ -28,7 +29,6 @@ from tfsnap._graph.replay import (
 )
 from tfsnap._graph.reuse import racing_nodes
 from tfsnap._migrations.old_forms import replayed_form
-from tfsnap._plan.state import State
 from tfsnap._read.checkpoints import DISTRIBUTED_VERSION, refusal
 from tfsnap._train.strategy_input import (
     UNKNOWN,

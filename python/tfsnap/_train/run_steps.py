@@ -6,7 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import arguments, tf_private
+from npsnap._base import arguments
+from tfsnap._base import tf_private
 
 
 @tf_private.unconverted

@@ -5,11 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._engine.pipeline import Accept, Pipeline, Use
-from tfsnap._engine.views import new_key
+from npsnap._plan.pipeline import Accept, Use
+from npsnap._plan.seeds import new_key
+from npsnap._plan.state import State
+from npsnap._plan.steps.share import Shares
+from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations import states as old_states
-from tfsnap._plan.state import State
-from tfsnap._plan.steps.share import Shares
 from tfsnap._read.iterators import PlanIterator
 from tfsnap._read.loop import Loop
 from tfsnap._train.replaying_input import ReplayedFeed, ReplayingInput

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from npsnap._plan.pipeline import Accept
+from npsnap._plan.seeds import new_key
+from npsnap._plan.state import State
 from tfsnap._base import tf_private
-from tfsnap._engine.pipeline import Accept
-from tfsnap._engine.views import new_key
 from tfsnap._native.library import ops
-from tfsnap._plan.state import State
 
 UNKNOWN = int(tf.data.UNKNOWN_CARDINALITY)
 

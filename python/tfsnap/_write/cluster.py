@@ -8,10 +8,10 @@ import sys
 import time
 from types import TracebackType
 
-from tfsnap._base import arguments
-from tfsnap._base.exit_status import ends_normally
+from npsnap._base import arguments
+from npsnap._base.exit_status import ends_normally
+from npsnap._commit.thread_job import finish_or_cancel_saves
 from tfsnap._write import servers
-from tfsnap._write.thread_job import finish_or_cancel_saves
 
 _START_S = 180
 
@@ -49,7 +49,7 @@ class LocalCluster:
             raise
 
     def _start_workers(self, count: int, flags: list[str]) -> None:
-        command = [sys.executable, "-m", "tfsnap", "worker", f"--dispatcher={self.address}"]
+        command = [sys.executable, "-m", "npsnap", "worker", f"--dispatcher={self.address}"]
         command += ["--host=localhost", "--stop_with_stdin", *flags]
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ}
         for _ in range(count):

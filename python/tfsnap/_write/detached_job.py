@@ -7,12 +7,12 @@ import tempfile
 
 import tensorflow as tf
 
-from tfsnap._base import errors
-from tfsnap._format.plan import Plan
-from tfsnap._format.snapshot import is_finished, read_error
-from tfsnap._write.caller import cancelled_error
-from tfsnap._write.committer import Committer, SaveIsRunningError
-from tfsnap._write.job import FinishedJob
+from npsnap._base import errors
+from npsnap._commit.caller import cancelled_error
+from npsnap._commit.committer import Committer, SaveIsRunningError
+from npsnap._commit.job import FinishedJob
+from npsnap._format.plan import Plan
+from npsnap._format.snapshot import is_finished, read_error
 
 
 class DetachedJob(FinishedJob):
@@ -21,7 +21,7 @@ class DetachedJob(FinishedJob):
     def __init__(self, root: str, plan: Plan, address: str | None):
         super().__init__(root, plan)
         self._is_cancelled = False
-        command = [sys.executable, "-m", "tfsnap", "resume", "--noprogress"]
+        command = [sys.executable, "-m", "npsnap", "resume", "--noprogress"]
         command += [f"--dispatcher={address}"] if address else []
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -57,7 +57,7 @@ class DetachedJob(FinishedJob):
             return cancelled_error(self._root)
         self._output.seek(0)
         return read_error(self._root) or errors.make(
-            tf.errors.AbortedError,
+            errors.AbortedError,
             f"The detached save to {self._root} has ended with status {self._process.returncode}. "
             f"Go on with `tfsnap resume`. It said: "
             f"{self._output.read()[-2000:].decode(errors='replace')}",

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tfsnap._format import envelope
+from npsnap._format import envelope
 from tfsnap._graph.fingerprint import StepHashes
 
 FILE = "tfsnap/steps"

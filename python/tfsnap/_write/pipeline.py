@@ -2,20 +2,25 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfsnap._base import errors, specs, tf_private
+from npsnap._base import errors
+from npsnap._commit.pipeline import Element, PartSample
+from npsnap._format import envelope
+from npsnap._format.plan import Commit, Plan, source_range
+from npsnap._format.snapshot import MARKS, open_snapshot
+from npsnap._fs import files
+from tfsnap._base import specs, tf_private
+from tfsnap._base.shared_code import with_our_errors
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import VariantDataset, unoptimized
-from tfsnap._format import envelope
-from tfsnap._format.plan import Plan, source_range
-from tfsnap._fs import files
 from tfsnap._graph import op_kinds
 from tfsnap._graph.graph import Graph, ragged_digest
 from tfsnap._graph.nodes import NodeDef
@@ -24,6 +29,7 @@ from tfsnap._graph.serialization import deserialize_tensors, serialize_tensors
 from tfsnap._graph.skipping import skip_errors
 from tfsnap._graph.tables import table_with_contents
 from tfsnap._native.library import ops
+from tfsnap._write import graph_inputs
 
 RECEIPTS = tf.TensorSpec([None], tf.string)
 
@@ -43,8 +49,20 @@ def _size(tensor: tf.Tensor) -> int:
     return int(tensor.shape.num_elements() * tensor.dtype.size) if _is_plain(tensor) else 0
 
 
+def _flat_spec(root: str) -> tuple[tf.TensorSpec, ...]:
+    snapshot = open_snapshot(root)
+    return tuple(tf_private.flat_specs(snapshot and specs.decode(snapshot)))
+
+
+def _as_arrays(element: Sequence[tf.Tensor]) -> Element:
+    tensors = (tf.io.serialize_tensor(t) if t.dtype == tf.variant else t for t in element)
+    return [np.asarray(t.numpy(), object if t.dtype == tf.string else None) for t in tensors]
+
+
 @dataclasses.dataclass(frozen=True)
 class WritePipeline:
+    """Implements `Pipeline`."""
+
     graph: Graph
     source: str  # The node at which it is cut, or "" if it runs as one part.
     file_list: str  # The node that lists the files that it reads, or "".
@@ -113,6 +131,39 @@ class WritePipeline:
         nodes = (node for _, node in self.graph.scoped_nodes(self.graph.upstream()))
         return [node for node in nodes if node.op in {*op_kinds.PYTHON, op_kinds.IN_HELPERS}]
 
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.source)
+
+    @property
+    def has_python(self) -> bool:
+        return bool(self.python_nodes)
+
+    @property
+    def has_helpers(self) -> bool:
+        return any(node.op == op_kinds.IN_HELPERS for node in self.python_nodes)
+
+    @property
+    def calls_python_here(self) -> bool:
+        return self.why_local() is not None
+
+    def but(self, **changes: Any) -> "WritePipeline":
+        return dataclasses.replace(self, **changes)
+
+    def code(self) -> list[str]:
+        return [graph_inputs.hashes_of(node) for node in self.python_nodes if "token" in node.attr]
+
+    def source_files(self) -> list[str]:
+        roots = graph_inputs.snapshots_read(self.graph)
+        return graph_inputs.listed_files(self.graph) + [f"{r}/{m}" for r in roots for m in MARKS]
+
+    def positions_of(self, files: set[str]) -> Iterator[tuple[str, int, int]]:
+        with with_our_errors():
+            yield from graph_inputs.positions(self.resolved, self.source, self.file_list, files)
+
+    def reads_from(self, root: str) -> bool:
+        return graph_inputs.reads_from(self.graph, root)
+
     def check_size(self, *, spilling: bool) -> None:
         if self.size(spilling=spilling) > _GRAPH_BYTES:
             raise ValueError(
@@ -147,16 +198,32 @@ class WritePipeline:
         """The dataset of receipts that does `tasks`."""
         return self._run(staging, plan, job_id, tasks, RECEIPTS, sample=0)
 
-    def sample(
-        self, plan: Plan, parts: Sequence[int], flat_spec: Sequence[tf.TensorSpec], most: int
-    ) -> tf.data.Dataset:
-        """The first elements of some parts, twice over, as a writer would compute them.
+    @with_our_errors()
+    def stored(self, root: str, plan: Plan, chunk: Commit, count: int) -> list[Element]:
+        flat = _flat_spec(root)
+        variant = tf.raw_ops.SnapshotChunkDataset(
+            chunk_file=f"{root}/chunks/{chunk.name}",
+            compression=plan.compression,
+            **specs.output_attrs(flat),
+        )
+        elements = unoptimized(VariantDataset(variant, flat))
+        return [_as_arrays(element) for element in itertools.islice(elements, count)]
 
-        Each has the count of the parts before it, whether its part goes on unseen, and its tensors.
-        """
+    def sample(self, root: str, plan: Plan, parts: list[int], most: int) -> Iterator[PartSample]:
         tasks = [(part, *source_range(plan.choices, part), 0, 0) for part in parts]
-        spec = (tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.bool), *flat_spec)
-        return unoptimized(self._run("", plan, 0, tasks, spec, sample=most))
+        # Each element has the count of the parts before it, and whether its part goes on unseen.
+        spec = (tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.bool), *_flat_spec(root))
+        with with_our_errors():
+            iterator = iter(unoptimized(self._run("", plan, 0, tasks, spec, sample=most)))
+            element = None
+            for number in range(2 * len(parts)):
+                elements, is_whole = [], True
+                while is_whole and (element := element or next(iterator, None)):
+                    if element[0] != number:
+                        break
+                    elements.append(_as_arrays(element[2:]))
+                    is_whole, element = not element[1], None
+                yield PartSample(elements, is_whole)
 
     def _run(
         self,

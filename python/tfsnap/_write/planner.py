@@ -12,8 +12,9 @@ from typing import NamedTuple
 import tensorflow as tf
 from absl import logging
 
+from npsnap._commit.pipeline import PlannedSave
+from npsnap._format.plan import Choices, Plan
 from tfsnap._base import tf_private
-from tfsnap._format.plan import Choices, Plan
 from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.caches import drop_caches
 from tfsnap._graph.csv_files import split_csv_by_file
@@ -59,14 +60,6 @@ class DifferentPipelineError(Exception):
 
 class UnsafePlanError(Exception):
     """The earlier plan has a cut that can lose or repeat rows."""
-
-
-class PlannedSave(NamedTuple):
-    pipeline: WritePipeline
-    choices: Choices
-    fingerprint: str
-    steps: list[StepHashes]
-    elements: int | None
 
 
 class _Cut(NamedTuple):

@@ -7,20 +7,22 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsnap._base import arguments, errors, forks, specs, tf_private
+from npsnap._base import errors
+from npsnap._commit.caller import Caller
+from npsnap._commit.committer import remove_leftovers
+from npsnap._commit.job import FinishedJob, SaveJob
+from npsnap._commit.start import MismatchError, Options, checked
+from npsnap._commit.thread_job import ThreadJob
+from npsnap._format.plan import compression_name, read_plan
+from npsnap._format.snapshot import is_finished
+from npsnap._fs import files
+from tfsnap._base import forks, specs, tf_private
 from tfsnap._base.variant_dataset import VariantDataset
-from tfsnap._format import metadata as stored_metadata
-from tfsnap._format.plan import compression_name, read_plan
-from tfsnap._format.snapshot import is_finished
-from tfsnap._fs import files, schemes
+from tfsnap._fs import schemes
 from tfsnap._write import service, stock_errors
-from tfsnap._write.caller import Caller
-from tfsnap._write.committer import remove_leftovers
-from tfsnap._write.job import FinishedJob, SaveJob
 from tfsnap._write.kernel_writers import KernelWriters
 from tfsnap._write.pipeline import read_stored_pipeline
-from tfsnap._write.start import MismatchError, Options, Start, checked
-from tfsnap._write.thread_job import ThreadJob
+from tfsnap._write.start import GraphStart
 
 
 @tf_private.unconverted
@@ -78,29 +80,13 @@ def distributed_save(
     if tf.executing_eagerly() or not tf.is_tensor(path):
         with stock_errors.also_as(stock_errors.for_path(path)):
             path = files.as_path(path)
-    options = Options(
-        address,
-        compression,
-        specs.encode(dataset.element_spec),
-        bool(resume),
-        bool(detach),
-        bool(overwrite),
-        arguments.integer("max_errors", max_errors, 0, 2**62),
-        None if metadata is None else stored_metadata.encode(metadata),
-    )
+    spec = specs.encode(dataset.element_spec)
+    options = Options.of(compression, spec, resume, overwrite, max_errors, metadata)
 
     def start(dataset: tf.data.Dataset, path: Any) -> SaveJob:
         root = files.as_path(path)
         forks.check_can_run("distributed_save")
-        try:
-            return Start(dataset, root, options).among_others()
-        except NotADirectoryError:
-            raise errors.make(
-                tf.errors.FailedPreconditionError,
-                f"Cannot save to {root}: a part of that path is a file. Choose another path.",
-            ) from None
-        except OSError as error:
-            raise errors.from_os(error, f"Cannot save to {root}.") from error
+        return GraphStart(dataset, root, options, address, bool(detach)).start()
 
     if tf.executing_eagerly():
         return start(dataset, path)
@@ -123,7 +109,7 @@ def resume_stored(
     """Goes on with a save by running its stored pipeline, from the folder where it was begun."""
     plan = read_plan(root)
     if plan is None:
-        raise errors.make(tf.errors.NotFoundError, f"No tfsnap save has begun at {root}.")
+        raise errors.make(errors.NotFoundError, f"No tfsnap save has begun at {root}.")
     if is_finished(root):
         remove_leftovers(root)
         return FinishedJob(root, plan)
@@ -136,7 +122,7 @@ def resume_stored(
         return FinishedJob(root, plan)
     if pipeline is None:
         raise errors.make(
-            tf.errors.FailedPreconditionError,
+            errors.FailedPreconditionError,
             f"{root} does not hold its pipeline, which calls Python or is large. Run the script "
             "that began it, with resume=True.",
         )

@@ -1,10 +1,9 @@
 """Asks a tf.data service dispatcher how it is. Stock's own calls retry for an hour, silently."""
 
 import grpc
-import tensorflow as tf
 from google.protobuf import empty_pb2, unknown_fields
 
-from tfsnap._base import errors
+from npsnap._base import errors
 
 REACH_S = 10  # For a dispatcher that should be up already.
 _GET_WORKERS = "/tensorflow.data.DispatcherService/GetWorkers"
@@ -38,7 +37,7 @@ def count_workers(address: str, timeout: float) -> int:
             reply = channel.unary_unary(_GET_WORKERS)(b"", timeout=timeout, wait_for_ready=True)
     except grpc.RpcError as error:
         raise errors.make(
-            tf.errors.UnavailableError,
+            errors.UnavailableError,
             f"No tf.data service dispatcher answers at {address} ({error.code().name}). Check "
             "the address, and start one with `tfsnap dispatcher`.",
         ) from None

@@ -1,0 +1,78 @@
+#include "core/decode/decoder.h"
+
+#include "core/base/files.h"
+#include "core/decode/element_builder.h"
+
+namespace tfsnap {
+namespace {
+
+bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
+  const std::vector<int>& columns = rows.list->columns();
+  for (size_t c = 0; c < columns.size(); ++c) {
+    if (columns[c] != c) return false;
+  }
+  return columns.size() == outputs &&
+         outputs == rows.read->chunk().components();
+}
+
+// In a shuffle each row is two cache misses, for where it starts and for its
+// bytes, so those of the rows to come are asked for early.
+[[gnu::always_inline]] inline void PrefetchAfter(
+    const std::vector<RowsInRead>& by_read, size_t i) {
+  constexpr size_t kAhead = 8;
+  const auto start = [&](size_t n) {
+    return n < by_read.size() && by_read[n].read
+               ? by_read[n].read->PeekStart(by_read[n].in_chunk)
+               : nullptr;
+  };
+  if (const auto* later = start(i + 2 * kAhead)) __builtin_prefetch(later);
+  if (const auto* sooner = start(i + kAhead)) {
+    for (int line = 0; line < 6; ++line)
+      __builtin_prefetch(*sooner + 64 * line);
+  }
+}
+
+}  // namespace
+
+absl::Status Blame(const RowsInRead& rows, const absl::Status& status) {
+  if (status.ok() || !rows.read) return status;
+  const std::string& path = rows.read->chunk().path();
+  if (!absl::IsInvalidArgument(status)) return InFile(path, status);
+  return InvalidArgument("Reading ", path, ": ", status.message(), ".");
+}
+
+absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
+                             Arrays* out) {
+  ReadContext& context = loader_.context();
+  BufferPool* const pool = context.pool.get();
+  ElementBuilder builder(specs_, batch, with_index_, pool);
+  for (size_t i = 0, ahead = 1; i < by_read.size(); ++i) {
+    if (i + 1 >= ahead && loader_.ReadsWait()) {
+      ahead = i + 1 +
+              loader_.LoadAhead(absl::MakeConstSpan(by_read).subspan(i + 1));
+    }
+    if (const RowsInRead& rows = by_read[i];
+        rows.alone && layout_ && !rows.read->requested() &&
+        batch.size() == batch_rank_ &&
+        TakesWholeElements(rows, specs_.size() - 2 * with_index_)) {
+      Chunk& chunk = rows.read->chunk();
+      TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));
+      const auto read_in_place = [&] {
+        return layout_->TryRead(chunk, index->index, rows.in_chunk, rows.count,
+                                pool, builder.data());
+      };
+      if (context.disk.Watch(rows.read->bytes(), read_in_place)) {
+        TFSNAP_TRY(builder.AddIndexes(rows));
+        continue;
+      }
+    }
+    PrefetchAfter(by_read, i);
+    if (by_read[i].read) TFSNAP_TRY(loader_.Load(by_read[i].read.get()));
+    TFSNAP_TRY(Blame(by_read[i], builder.Add(by_read[i])));
+    if (i + 1 < by_read.size() && !builder.needs_records())
+      by_read[i].read.reset();
+  }
+  return Blame(by_read.back(), builder.Finish(out));
+}
+
+}  // namespace tfsnap

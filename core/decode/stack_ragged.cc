@@ -1,0 +1,103 @@
+// A batch of ragged tensors as one ragged tensor, which spares a variant for
+// each row and the op that would later join them.
+#include <limits>
+
+#include "core/base/coding.h"
+#include "core/base/host.h"
+#include "core/decode/column.h"
+
+namespace tfsnap {
+namespace {
+
+absl::Status Mismatch() {
+  return InvalidArgument(
+      "Cannot batch ragged tensors that differ in type, in rank or in their "
+      "inner dimensions");
+}
+
+// How many rows the level `depth` of a ragged tensor has.
+int64_t RowsAt(const WireRagged& ragged, size_t depth) {
+  return ragged[depth].dims[0] - (depth + 1 < ragged.size());
+}
+
+template <typename T>
+absl::StatusOr<Array> JoinSplits(const std::vector<WireRagged>& rows,
+                                 size_t depth, DType dtype) {
+  std::vector<T> joined = {0};
+  joined.reserve(rows.size() + 1);
+  Array holder;
+  for (const WireRagged& row : rows) {
+    const int64_t base = joined.back(), below = RowsAt(row, depth);
+    if (below > std::numeric_limits<T>::max() - base) {
+      return InvalidArgument("The batch is too large for int32 row splits");
+    }
+    if (depth == 0) {
+      joined.push_back(base + below);
+      continue;
+    }
+    const WireTensor& splits = row[depth - 1];
+    if (splits.dtype != dtype) return Mismatch();
+    TFSNAP_ASSIGN(absl::string_view bytes, PlainValues(splits, &holder));
+    for (size_t at = sizeof(T); at < bytes.size(); at += sizeof(T)) {
+      const T split = Load<T>(&bytes[at]);
+      if (split > below || split < joined.back() - base) break;
+      joined.push_back(base + split);
+    }
+    if (joined.back() != base + below) {
+      return DataLoss("a ragged tensor's row splits do not fit its values");
+    }
+  }
+  TFSNAP_ASSIGN(Array array,
+                NewArray(dtype, {static_cast<int64_t>(joined.size())}));
+  std::copy(joined.begin(), joined.end(), array.as<T>());
+  return array;
+}
+
+absl::StatusOr<Array> JoinValues(const std::vector<WireRagged>& rows,
+                                 BufferPool* pool) {
+  const WireTensor& first = rows[0].back();
+  const DType dtype = first.dtype;
+  if (!IsPlain(dtype) && dtype != DType::kString) return Mismatch();
+  Dims dims = first.dims;
+  dims[0] = 0;
+  for (const WireRagged& row : rows) {
+    const Dims& each = row.back().dims;
+    if (row.back().dtype != first.dtype ||
+        !std::equal(each.begin() + 1, each.end(), dims.begin() + 1,
+                    dims.end()) ||
+        __builtin_add_overflow(dims[0], each[0], &dims[0])) {
+      return Mismatch();
+    }
+  }
+  TFSNAP_ASSIGN(Array values, NewArray(dtype, dims, pool));
+  int64_t filled = 0;
+  for (const WireRagged& row : rows) {
+    TFSNAP_TRY(PutValues(row.back(), values.data, filled));
+    filled += row.back().count;
+  }
+  return values;
+}
+
+}  // namespace
+
+absl::StatusOr<Array> StackRagged(const std::vector<WireRagged>& rows,
+                                  DType splits, BufferPool* pool) {
+  const size_t levels = rows[0].size();
+  for (const WireRagged& row : rows) {
+    if (row.size() != levels) return Mismatch();
+    for (size_t depth = 0; depth < levels; ++depth) {
+      if (row[depth].dims.empty() || RowsAt(row, depth) < 0) return Mismatch();
+    }
+  }
+  Arrays parts;
+  for (size_t depth = 0; depth < levels; ++depth) {
+    TFSNAP_ASSIGN(parts.emplace_back(),
+                  splits == DType::kInt32
+                      ? JoinSplits<int32_t>(rows, depth, splits)
+                      : JoinSplits<int64_t>(rows, depth, splits));
+  }
+  TFSNAP_ASSIGN(parts.emplace_back(), JoinValues(rows, pool));
+  return host::RaggedVariant(std::move(parts));
+}
+
+}  // namespace tfsnap

@@ -1,0 +1,76 @@
+// The bytes of one of our chunks and of its index: from a local file, from a
+// store, or from the cache in front of either.
+#ifndef TFSNAP_CORE_SOURCES_CHUNK_FILE_H_
+#define TFSNAP_CORE_SOURCES_CHUNK_FILE_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/base/files.h"
+#include "core/base/open_file.h"
+#include "core/format/block_index.h"
+#include "core/format/manifest.h"
+#include "core/sources/disk_cache.h"
+
+namespace tfsnap {
+
+// What the chunks of a snapshot have in common.
+struct ChunkFolder {
+  std::string root;
+  Header header;
+  std::shared_ptr<DiskCache> cache;  // Or null.
+};
+
+// Thread-safe. Its errors have the file's path.
+class ChunkFile {
+ public:
+  ChunkFile(std::shared_ptr<const ChunkFolder> folder, const Commit& commit)
+      : folder_(std::move(folder)),
+        commit_(commit),
+        is_local_(IsLocal(folder_->root)) {}
+
+  std::string path() const {
+    return folder_->root + "/chunks/" + commit_.ChunkName();
+  }
+  // Whether its reads are likely to go over a network.
+  bool remote();
+  // The chunk's own file or its entry in the cache, or null. Whatever is read
+  // from it must be checked, and if that fails, be left to ReadBlocks.
+  std::shared_ptr<OpenFile> Local();
+
+  // Whether block `b` of `file` is this chunk's. A record's own checksum shows
+  // damage, but not whose the record is. A block that has matched is read again
+  // only once the file has been written to.
+  bool BlockMatches(const OpenFile& file, const BlockIndex& index, size_t b);
+
+  absl::Status CheckSize() const;
+  absl::StatusOr<BlockIndex> ReadIndex() const;
+  // The stored bytes of the blocks [begin, end), checked.
+  absl::Status ReadBlocks(const BlockIndex& index, size_t begin, size_t end,
+                          char* out);
+
+ private:
+  absl::StatusOr<BlockIndex> FetchIndex() const;
+  absl::Status FetchBlocks(const BlockIndex& index, size_t begin, size_t end,
+                           char* out);
+  absl::Status Explain(const absl::Status& status) const;
+  std::string EntryName(absl::string_view kind) const;
+  void Keep(std::shared_ptr<OpenFile> file);
+
+  const std::shared_ptr<const ChunkFolder> folder_;
+  const Commit commit_;
+  const bool is_local_;
+  std::atomic<bool> has_looked_{false}, all_cached_{false};
+
+  std::mutex mu_;  // Guards the rest.
+  std::shared_ptr<OpenFile> kept_;
+  std::vector<bool> matched_;  // By block, for one version of the file.
+  int64_t matched_version_ = -1;
+};
+
+}  // namespace tfsnap
+
+#endif  // TFSNAP_CORE_SOURCES_CHUNK_FILE_H_

@@ -1,0 +1,3 @@
+from npsnap._cli.main import main
+
+main()

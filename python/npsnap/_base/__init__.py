@@ -1,0 +1,1 @@
+"""Errors, argument checks, types and timings."""

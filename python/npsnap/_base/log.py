@@ -1,0 +1,5 @@
+"""The logger of both packages."""
+
+import logging
+
+logger = logging.getLogger("tfsnap")

@@ -1,0 +1,1 @@
+"""Opens snapshots for `load`, and says what they have."""

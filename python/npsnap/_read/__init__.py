@@ -1,0 +1,1 @@
+"""Reading: `load`, its dataset, and iterators that resume."""

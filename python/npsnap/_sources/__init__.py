@@ -1,0 +1,1 @@
+"""Runs users' Python in helper processes, and reads the files that are its inputs."""

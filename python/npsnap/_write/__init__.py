@@ -1,0 +1,1 @@
+"""`save`, and the datasets that it takes."""
