@@ -2,8 +2,8 @@
 // Each host defines these functions, and the linker joins the two. Any thread
 // may call them.
 //
-// kernels/host has the op library's. core/standalone has the arrays and the log
-// of a host that brings none, and binding/ has the rest for Python.
+// The op library defines them all. core/standalone has the arrays and the log
+// of a host that brings none, such as the Python module or the tests.
 #ifndef TFSNAP_CORE_BASE_HOST_H_
 #define TFSNAP_CORE_BASE_HOST_H_
 

@@ -15,7 +15,7 @@ namespace tfsnap {
 struct WaitStatus {
   bool ready = false;
   int64_t progress = 0;  // Changes whenever the writer gets on.
-  std::string reason;
+  std::string reason = {};
   bool announce = false;  // Whether to log the reason at once.
   bool remote = false;    // Whether each poll costs requests.
 };

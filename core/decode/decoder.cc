@@ -1,6 +1,7 @@
 #include "core/decode/decoder.h"
 
 #include "core/base/files.h"
+#include "core/base/size_of.h"
 #include "core/decode/element_builder.h"
 
 namespace tfsnap {
@@ -8,11 +9,11 @@ namespace {
 
 bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
   const std::vector<int>& columns = rows.list->columns();
-  for (size_t c = 0; c < columns.size(); ++c) {
+  for (int c = 0; c < SizeOf(columns); ++c) {
     if (columns[c] != c) return false;
   }
   return columns.size() == outputs &&
-         outputs == rows.read->chunk().components();
+         SizeOf(columns) == rows.read->chunk().components();
 }
 
 // In a shuffle each row is two cache misses, for where it starts and for its

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/uio.h>
 
+#include "core/base/size_of.h"
 #include "core/format/crc32c.h"
 #include "core/format/record.h"
 
@@ -73,7 +74,8 @@ std::optional<FixedLayout> FixedLayout::Of(absl::Span<const ColumnSpec> specs,
     field.size = ValueBytes(spec.dtype);
     for (int d = batch_rank; d < spec.shape.rank(); ++d) {
       const int64_t dim = field.dims.emplace_back(spec.shape[d]);
-      if (dim <= 0 || dim > kMaxPayload / field.size) return std::nullopt;
+      if (dim <= 0 || static_cast<uint64_t>(dim) > kMaxPayload / field.size)
+        return std::nullopt;
       field.size *= dim;
     }
     PutTensorHeader(spec.dtype, field.dims, field.size, &field.head);
@@ -116,7 +118,8 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
       count == 1 ? begin + 1 : FindBlock(index.elements, first + count - 1) + 1;
   for (size_t b = begin; b < end; ++b) {
     const int64_t raw = index.raw[b + 1] - index.raw[b];
-    if (raw / element_bytes_ != index.elements[b + 1] - index.elements[b] ||
+    if (raw / static_cast<int64_t>(element_bytes_) !=
+            index.elements[b + 1] - index.elements[b] ||
         raw % element_bytes_ != 0 ||
         !MayBeInPlace(compression, index.stored[b + 1] - index.stored[b],
                       raw)) {
@@ -171,7 +174,7 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
   for (size_t b = begin; b < end; ++b) {
     const auto raw = RawInPlace(
         compression, {block(b), static_cast<size_t>(block(b + 1) - block(b))});
-    if (!raw || raw->size() != index.raw[b + 1] - index.raw[b]) return false;
+    if (!raw || SizeOf(*raw) != index.raw[b + 1] - index.raw[b]) return false;
     // Only if all its elements are alike are the wanted ones where they seem.
     for (size_t at = 0; at < raw->size(); at += element_bytes_) {
       for (const Field& field : fields_) {

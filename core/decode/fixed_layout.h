@@ -30,9 +30,9 @@ class FixedLayout {
  private:
   struct Field {
     DType dtype;
-    Dims dims;
-    std::string head;     // The record's bytes before the values.
-    size_t offset, size;  // Of the values, within the element.
+    Dims dims = {};
+    std::string head = {};        // The record's bytes before the values.
+    size_t offset = 0, size = 0;  // Of the values, within the element.
   };
 
   // One element without the rest of its block, checked by its records'

@@ -14,9 +14,9 @@ namespace tfsnap {
 
 // An element of a view that is still to be read.
 struct PlannedElement {
-  Dims batch;         // Empty for a single row.
-  ItemRanges ranges;  // Its rows, in the leaves.
-  std::vector<RowsInRead> by_read;
+  Dims batch;              // Empty for a single row.
+  ItemRanges ranges = {};  // Its rows, in the leaves.
+  std::vector<RowsInRead> by_read = {};
 };
 
 // Not thread-safe.

@@ -10,7 +10,7 @@ namespace {
 
 // A local read should still be in the processor's cache when it is decoded.
 constexpr int64_t kLocalRead = 256 << 10;
-constexpr int64_t kBlockBytes = 32 << 10;
+constexpr int64_t kUsualBlockBytes = 32 << 10;
 // A range or an element of this size shares no read. At worst a range reads the
 // blocks at its ends again, and in return it can be read into its place.
 constexpr int64_t kLargeRange = 512 << 10;
@@ -113,7 +113,7 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
           std::min({step - first % step, units - first, range_end - at});
       by_read->push_back(
           {std::make_shared<BlockRead>(chunk, -1, first, first + count,
-                                       count * unit_bytes + kBlockBytes),
+                                       count * unit_bytes + kUsualBlockBytes),
            list, at, first, count, epoch, 0,
            /*alone=*/true});
       *bytes += count * unit_bytes;
@@ -126,8 +126,8 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
       begin = std::max(range.run_begin, base);
       end = range.run_end;
     } else if (range.access != ItemRange::kPoint &&
-               (range.stride == 1 ||
-                Times(range.stride, unit_bytes * scale) < 2 * kBlockBytes)) {
+               (range.stride == 1 || Times(range.stride, unit_bytes * scale) <
+                                         2 * kUsualBlockBytes)) {
       const int64_t step =
           run(remote && range.access == ItemRange::kInOrder ? remote_read_
                                                             : kLocalRead);
@@ -140,7 +140,7 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
     auto kept = kept_.find(key);
     if (kept == kept_.end() || kept->second.end != end) {
       if (kept != kept_.end()) Drop(key);
-      const int64_t size = (end - begin) * unit_bytes + kBlockBytes;
+      const int64_t size = (end - begin) * unit_bytes + kUsualBlockBytes;
       while (kept_bytes_ + size > capacity_ && !by_age_.empty()) {
         Drop(Key(by_age_.front()));
       }

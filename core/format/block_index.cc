@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/base/coding.h"
+#include "core/base/size_of.h"
 #include "core/format/envelope.h"
 #include "core/format/manifest.h"
 #include "core/format/record.h"
@@ -99,7 +100,7 @@ absl::StatusOr<BlockIndex> BlockIndex::Parse(absl::string_view file) {
   }
   for (const auto& [component, lengths] : index.lengths) {
     const Offsets &at = index.tokens[component], &starts = index.elements;
-    if (lengths.size() != starts.back()) in.Fail();
+    if (SizeOf(lengths) != starts.back()) in.Fail();
     for (size_t b = 0; in.ok() && b < index.blocks(); ++b) {
       if (std::accumulate(lengths.begin() + starts[b],
                           lengths.begin() + starts[b + 1], at[b]) != at[b + 1])

@@ -53,7 +53,7 @@ struct FieldReader {
   }
 
   IteratorState::Fields fields;
-  absl::string_view bad;
+  absl::string_view bad = {};
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace tfsnap {
 struct StepPasses {
   int64_t first = 0;  // The number of the pass that the iterator began with.
   int64_t next = 0;   // One more than that of the last pass that has begun.
-  std::vector<int64_t> seeds;
+  std::vector<int64_t> seeds = {};
 };
 
 struct IteratorState {

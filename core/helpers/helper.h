@@ -33,7 +33,7 @@ struct HelperMessage {
   struct Head {
     Kind kind;
     int64_t size;
-    PortionCursor after;
+    PortionCursor after = {};
   } head;
   std::unique_ptr<char[]> bytes;
 

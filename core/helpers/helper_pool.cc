@@ -17,7 +17,7 @@ bool HelperPool::HasRoom() const {
   if (width_ == 1) return portions_.empty();
   const auto is_running = [](const Portion& p) { return p.helper != nullptr; };
   return portions_.size() < 2 * width_ &&
-         absl::c_count_if(portions_, is_running) < width_;
+         static_cast<size_t>(absl::c_count_if(portions_, is_running)) < width_;
 }
 
 void HelperPool::Add(int64_t portion, int64_t seed, int64_t salt) {

@@ -146,11 +146,11 @@ struct Transfer {
   uint64_t offset;
   size_t size, got = 0;
   int code = 0;
-  std::optional<uint64_t> at;  // The place in the object of the next byte.
-  bool reaches_end = false;    // Whether the object ends where the reply does.
+  std::optional<uint64_t> at = {};  // The place in the object of the next byte.
+  bool reaches_end = false;  // Whether the object ends where the reply does.
   absl::Time began = timing::Now();
-  std::optional<CtrlC> ctrl_c;
-  absl::Status status;
+  std::optional<CtrlC> ctrl_c = {};
+  absl::Status status = {};
 };
 
 // Whether it has all the bytes that the object has in the range.

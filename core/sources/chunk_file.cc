@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/size_of.h"
 #include "core/format/crc32c.h"
 #include "core/sources/replaced.h"
 
@@ -112,9 +113,9 @@ absl::StatusOr<BlockIndex> ChunkFile::FetchIndex() const {
   if (const auto entry = cache && !was_cached
                              ? cache->Add(EntryName(".index"), file.size())
                              : nullptr) {
-    if (entry->size() > file.size())
-      ftruncate(entry->descriptor(), file.size());
-    cache->Fill(*entry, 0, file);
+    if (entry->size() <= SizeOf(file) ||
+        ftruncate(entry->descriptor(), file.size()) == 0)
+      cache->Fill(*entry, 0, file);
   }
   return index;
 }

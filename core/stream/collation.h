@@ -22,7 +22,7 @@ struct RowGroup {
   int64_t width =
       -1;  // What open dimensions are padded to; -1 for the longest.
   // If the rows are a host's share, the whole batch, which decides the longest.
-  std::shared_ptr<const RowGroup> whole;
+  std::shared_ptr<const RowGroup> whole = {};
 };
 
 // Makes one column of a batch. Its words are one of these:

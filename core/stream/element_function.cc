@@ -1,6 +1,7 @@
 #include "core/stream/element_function.h"
 
 #include "absl/algorithm/container.h"
+#include "core/base/size_of.h"
 #include "core/base/timing.h"
 
 namespace tfsnap {
@@ -43,7 +44,7 @@ std::shared_ptr<Function> ElementFunction::ParseFunction(Arguments& arguments,
                                                          bool side_by_side) {
   const int number = arguments.Int(0, functions_.size() - 1);
   const auto& places = arguments.context()->program.places;
-  if (!single_ && number >= 0 && number < places.size())
+  if (!single_ && number >= 0 && number < SizeOf(places))
     place_ = places[number];
   Arrays captured = arguments.ArrayInputs();
   if (!arguments.ok()) return nullptr;
@@ -108,7 +109,7 @@ Arrays ElementFunction::ArgumentsOf(const Table& in, int64_t i,
   for (size_t d = 0; d < draws_.size(); d += 2) {
     const StepPasses& slot = passes_[slot_];
     const uint64_t own =
-        draws_[d] < slot.seeds.size() ? slot.seeds[draws_[d]] : 0;
+        draws_[d] < SizeOf(slot.seeds) ? slot.seeds[draws_[d]] : 0;
     SeedPair seed = {Hash(own, slot.first + key.pass), key.InPass()};
     if (draws_[d + 1]) seed = Salted(seed, draws_[d + 1]);
     arguments.push_back(Int64Array(

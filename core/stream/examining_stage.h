@@ -27,8 +27,9 @@ class ExaminingStage : public Stage {
   struct Examined {
     Ref ref;               // The input's. It has no origin if the input failed.
     int64_t verdict = -1;  // What was found out; never negative once it is.
-    absl::Status error;
-    Arrays values;  // If the stage keeps them. A remembered verdict has none.
+    absl::Status error = {};
+    Arrays values =
+        {};  // If the stage keeps them. A remembered verdict has none.
   };
   using Block = absl::Span<Examined* const>;
 

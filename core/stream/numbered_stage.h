@@ -39,7 +39,7 @@ class NumberedStage : public Stage {
  protected:
   using Stage::Stage;
 
-  virtual Stage& InputFor(int64_t number) const { return input(); }
+  virtual Stage& InputFor(int64_t /*number*/) const { return input(); }
 
   static Ref Numbered(Ref ref, int64_t number) {
     const int64_t examples = ref.examples;

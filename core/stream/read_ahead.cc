@@ -6,6 +6,7 @@
 #include "core/base/host_limits.h"
 #include "core/base/interrupts.h"
 #include "core/base/process_bound.h"
+#include "core/base/size_of.h"
 #include "core/base/threads.h"
 
 namespace tfsnap {
@@ -60,7 +61,7 @@ void ReadAhead::DropGroups() {
 // no more groups than the consumer has taken so far.
 bool ReadAhead::WantsGroup() {
   if (planning_ || starved_ || groups_taken_ < 2) return false;
-  if (options_.most_ahead >= 0 && groups_.size() >= options_.most_ahead)
+  if (options_.most_ahead >= 0 && SizeOf(groups_) >= options_.most_ahead)
     return false;
   const bool remote = Remote();
   int64_t most_bytes = remote ? bytes_ahead_of_store_ : kBytesAhead;

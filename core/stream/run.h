@@ -61,8 +61,8 @@ class Run : private ReadAhead {
   struct Result {
     Ref ref;
     Place after;
-    absl::Status status;
-    Arrays tensors;
+    absl::Status status = {};
+    Arrays tensors = {};
   };
   struct Results : Group {
     std::vector<Result> each;

@@ -210,8 +210,8 @@ class Stage {
   // A later stage passes over its errors.
   virtual void NoteErrorsAreIgnored() {}
   // Tells it of a later cache, and of its own place before that.
-  virtual void RememberIn(const std::shared_ptr<CachedPass>& cached,
-                          int place) {}
+  virtual void RememberIn(const std::shared_ptr<CachedPass>& /*cached*/,
+                          int /*place*/) {}
 
   // Visits the inputs, and then this stage.
   template <typename Visit>

@@ -64,7 +64,8 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(StreamContext* context) {
   TFSNAP_TRY(context->functions->status());
   TFSNAP_ASSIGN(self->top_, std::move(top));
   int choosing = 0;
-  bool fits = self->top_->columns() == context->program.columns;
+  bool fits =
+      static_cast<size_t>(self->top_->columns()) == context->program.columns;
   self->top_->ForEach([&](Stage& stage) {
     if (auto* reading = dynamic_cast<ViewStage*>(&stage))
       self->view_stages_.push_back(reading);

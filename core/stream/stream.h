@@ -87,8 +87,8 @@ class Stream {
   // What a restore has left for the next call.
   struct Replaying {
     int64_t examples = 0;  // Where the stages are.
-    std::optional<std::pair<int64_t, int64_t>>
-        check;  // A state's `at` and `last`.
+    // A state's `at` and `last`.
+    std::optional<std::pair<int64_t, int64_t>> check = {};
     int64_t last = 0;
   };
   std::optional<Replaying> replaying_;

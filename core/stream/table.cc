@@ -6,7 +6,7 @@
 namespace tfsnap {
 const Arrays& Values::cells() {
   if (is_stacked() && cells_.empty() && size() > 0) {
-    Array row = stacked_.Row(0);
+    Array row = stacked_->Row(0);
     const size_t bytes = row.shape.count() * ValueBytes(row.dtype);
     cells_.reserve(size());
     for (int64_t i = 0; i < size(); ++i, row.data += bytes)
@@ -16,7 +16,7 @@ const Arrays& Values::cells() {
 }
 
 absl::StatusOr<Array> Values::Stack(int column) const {
-  if (is_stacked()) return stacked_.Whole();
+  if (is_stacked()) return stacked_->Whole();
   const Array& first = cells_[0];
   for (size_t i = 1; i < cells_.size(); ++i) {
     if (cells_[i].shape == first.shape) continue;

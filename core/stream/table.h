@@ -2,6 +2,7 @@
 #ifndef TFSNAP_CORE_STREAM_TABLE_H_
 #define TFSNAP_CORE_STREAM_TABLE_H_
 
+#include <optional>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -20,10 +21,10 @@ class Values {
 
   bool present() const { return size() > 0; }
   int64_t size() const {
-    return is_stacked() ? stacked_.shape[0] : cells_.size();
+    return is_stacked() ? stacked_->shape[0] : cells_.size();
   }
   Array operator[](int64_t i) const {
-    return is_stacked() ? stacked_.Row(i) : cells_[i];
+    return is_stacked() ? stacked_->Row(i) : cells_[i];
   }
   const Arrays& cells();
 
@@ -33,9 +34,9 @@ class Values {
   absl::StatusOr<Array> Shapes() const;
 
  private:
-  bool is_stacked() const { return stacked_.dtype != DType::kInvalid; }
+  bool is_stacked() const { return stacked_.has_value(); }
 
-  Array stacked_;
+  std::optional<Array> stacked_;
   Arrays cells_;
 };
 

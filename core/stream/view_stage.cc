@@ -2,6 +2,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_split.h"
+#include "core/base/size_of.h"
 #include "core/format/record.h"
 
 namespace tfsnap {
@@ -213,7 +214,7 @@ absl::InlinedVector<int, 8> ViewStage::WantedOf(const RowsInRead& rows,
   const int skipped = rows.list->first_column(),
             first = 2 * view_.with_index + skipped;
   absl::InlinedVector<int, 8> wanted;
-  for (int c = skipped ? first : 0; c < first + rows.list->columns().size();
+  for (int c = skipped ? first : 0; c < first + SizeOf(rows.list->columns());
        ++c) {
     if (request.wanted[c]) wanted.push_back(c);
   }

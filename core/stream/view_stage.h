@@ -26,7 +26,7 @@ class ViewStage : public Stage {
   // numbers are `shifted` from those that the view's formula gives.
   struct Pass {
     int64_t number = 0;
-    std::map<int, int64_t> shifted;  // By step.
+    std::map<int, int64_t> shifted = {};  // By step.
   };
 
   // Consecutive items of the view, with their reads planned. It is the origin

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "core/base/size_of.h"
 #include "core/view/identity.h"
 
 namespace tfsnap {
@@ -138,7 +139,7 @@ class Matching {
   // A state names only the snapshots that had begun.
   bool Begins(size_t old_list, int64_t snapshots, size_t our_list) const {
     if (our_list >= view_.lists.size() ||
-        view_.lists[our_list]->snapshots().size() < snapshots)
+        SizeOf(view_.lists[our_list]->snapshots()) < snapshots)
       return false;
     const int64_t least =
         std::max<int64_t>(snapshots - (saved_.snapshots - state_.snapshots), 0);
@@ -216,7 +217,7 @@ class Matching {
     const auto in_our_order = [&](const std::vector<int64_t>& old) {
       std::vector<int64_t> now;
       for (const int source : from)
-        now.push_back(source >= 0 && source < old.size() ? old[source] : 0);
+        now.push_back(source >= 0 && source < SizeOf(old) ? old[source] : 0);
       return now;
     };
     std::vector<int> unmoved(saved_.sources.size());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/log.h"
+#include "core/base/size_of.h"
 #include "core/view/node.h"
 
 namespace tfsnap {
@@ -20,7 +21,7 @@ inline absl::Status EmptySource(int source) {
 // an endless one.
 inline void LogUnread(int ended, const std::vector<int64_t>& unread) {
   std::string others;
-  for (size_t source = 0; source < unread.size(); ++source) {
+  for (int source = 0; source < SizeOf(unread); ++source) {
     if (unread[source] == 0 || source == ended) continue;
     absl::StrAppend(
         &others, others.empty() ? "" : ", and ",

@@ -112,7 +112,7 @@ class Node {
 
   // Says that the items before `position` have been given out. What a restore
   // has changed takes effect after those; see changes.h.
-  virtual void Settle(int64_t epoch, int64_t position) {}
+  virtual void Settle(int64_t /*epoch*/, int64_t /*position*/) {}
 
   // Visits each node with the last pass that it begins, and the items that it
   // gives in that, if this node gives the first `items` of pass `epoch`.
@@ -137,7 +137,7 @@ class Node {
 
  protected:
   // How many items a child gives for this node's first `items`, which are some.
-  virtual int64_t ItemsBelow(size_t child, int64_t items) const {
+  virtual int64_t ItemsBelow(size_t /*child*/, int64_t /*items*/) const {
     return kEndless;
   }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/base/size_of.h"
 #include "core/view/repeat.h"
 #include "core/view/shuffle.h"
 #include "core/view/subsequence.h"
@@ -225,7 +226,7 @@ class Parser {
   }
 
   bool HasTable() const {
-    return view_.tables < tables_.size() &&
+    return view_.tables < SizeOf(tables_) &&
            tables_[view_.tables].dtype == DType::kInt64;
   }
 

@@ -35,10 +35,10 @@ struct Receipt {
   int64_t first = 0;
   uint64_t hash_before = 0;
   // Under kAlive, its `elements` is a count that grows as the attempt gets on.
-  Commit commit;
+  Commit commit = {};
   // The error, the name of this process, or the staged file's name. After that
   // come each input that the part has left out and its error, behind zeros.
-  std::string text;
+  std::string text = {};
 
   std::string Encode(uint64_t job, uint64_t writer) const {
     std::string out;

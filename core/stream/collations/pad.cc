@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "absl/algorithm/container.h"
+#include "core/base/size_of.h"
 #include "core/format/tensor_wire.h"
 #include "core/stream/collation.h"
 
@@ -41,7 +42,7 @@ class Padding : public ColumnCollation {
  private:
   absl::Status MakeRoom(int column, const Array& cell, bool may_grow,
                         Dims* dims) const {
-    if (cell.shape.rank() != dims_.size() || cell.dtype != value_.dtype) {
+    if (cell.shape.rank() != SizeOf(dims_) || cell.dtype != value_.dtype) {
       return InvalidArgument(
           "All elements in a batch must have the same rank as the padded shape "
           "for component",

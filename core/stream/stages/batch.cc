@@ -53,7 +53,7 @@ class BatchStage : public Collate {
         fixed_(arguments.Flag()),
         is_last_(arguments.Flag()),
         most_rows_(MemoryLimit() / (kBytesOfRow + arguments.Int(0, kEndless))),
-        cannot_fit_(arguments.Int(0) > most_rows_) {}
+        cannot_fit_(static_cast<size_t>(arguments.Int(0)) > most_rows_) {}
 
   void StartPass() override {
     rows_.clear();

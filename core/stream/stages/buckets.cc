@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "core/base/size_of.h"
 #include "core/stream/collation.h"
 #include "core/stream/examining_stage.h"
 
@@ -40,7 +41,7 @@ class Buckets : public ExaminingStage {
                                         next.verdict) -
                        boundaries_.begin();
       buckets_[b].push_back(std::move(next.ref));
-      if (buckets_[b].size() >= sizes_[b]) return Empty(b, ref);
+      if (SizeOf(buckets_[b]) >= sizes_[b]) return Empty(b, ref);
     }
     for (size_t b = 0; b < buckets_.size(); ++b) {
       if (buckets_[b].empty()) continue;

@@ -4,6 +4,7 @@
 // Every pass goes through the stages before it, in the order of the first pass.
 // That costs little, since values and verdicts are remembered, and it lets a
 // restore go to any element while the cache is still empty.
+#include "core/base/size_of.h"
 #include "core/stream/numbered_stage.h"
 
 namespace tfsnap {
@@ -61,7 +62,8 @@ class Cache : public NumberedStage {
     std::unique_lock lock(cached_->mu);
     auto& values = cached_->values;
     for (const Ref& ref : refs) {
-      if (PlaceOf(ref) < values.size() && values[PlaceOf(ref)]) continue;
+      const size_t place = PlaceOf(ref);
+      if (place < values.size() && values[place]) continue;
       missing.push_back(ref.As<Ref>());
       numbers.push_back(PlaceOf(ref));
     }
@@ -71,7 +73,7 @@ class Cache : public NumberedStage {
                     Owned(input().Compute(missing, Request::All(columns()))));
       lock.lock();
       for (size_t i = 0; i < numbers.size(); ++i) {
-        if (numbers[i] >= values.size()) values.resize(numbers[i] + 1);
+        if (numbers[i] >= SizeOf(values)) values.resize(numbers[i] + 1);
         if (!values[numbers[i]])
           values[numbers[i]] = std::make_shared<Arrays>(ElementOf(table, i));
       }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/base/log.h"
+#include "core/base/size_of.h"
 #include "core/order/shuffle_order.h"
 #include "core/stream/pooling_stage.h"
 
@@ -19,7 +20,7 @@ class PackedRows : public PoolingStage {
       : PoolingStage(arguments, "pack_examples", /*groups=*/2048),
         outputs_(arguments.Ints(kPositions, input().columns() - 1)) {
     if (arguments.HasMore()) padding_ = arguments.ArrayInputs();
-    arguments.Check(padding_.empty() || padding_.size() == input().columns());
+    arguments.Check(padding_.empty() || SizeOf(padding_) == input().columns());
     for (const Array& value : padding_)
       arguments.Check(value.shape.count() == 1);
   }

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/base/size_of.h"
 #include "core/order/shuffle_order.h"
 #include "core/stream/collation.h"
 #include "core/stream/divided_element.h"
@@ -40,8 +41,8 @@ std::vector<int> RowsByLane(const std::vector<int>& lanes) {
 struct ShareStage::Share {
   int64_t number;
   Key key;
-  Ref own;                                // If it is computed by itself.
-  std::shared_ptr<DividedElement> whole;  // If it is cut from the batch.
+  Ref own = {};                                // If it is computed by itself.
+  std::shared_ptr<DividedElement> whole = {};  // If it is cut from the batch.
 };
 
 ShareStage::ShareStage(Arguments& arguments)
@@ -52,7 +53,7 @@ ShareStage::ShareStage(Arguments& arguments)
       by_rows_(arguments.Flag()),
       empty_(arguments.ArrayInputs()),
       empty_fits_(arguments.Flag()) {
-  arguments.Check(empty_.size() == columns() &&
+  arguments.Check(SizeOf(empty_) == columns() &&
                   (!by_rows_ || input().gives() != Gives::kOther));
   context_.reads_all &= taken_ == total_;
   context_.divides_view = by_rows_ && input().gives() == Gives::kViewBatches;
