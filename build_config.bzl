@@ -26,7 +26,7 @@ COPTS = ["-O2", "-fPIC", "-fno-semantic-interposition", "-DNDEBUG"]
 # TensorFlow's headers raise many warnings once they are inlined.
 OP_COPTS = ["-w"]
 
-# A process may have the op library too, with its own copy of the core.
+# nanobind asks for these.
 MODULE_COPTS = ["-std=c++17", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread"]
 
 LINKOPTS = ["-shared", "-Wl,--no-undefined"]

@@ -6,9 +6,11 @@ It imports nothing from the package, so `setup.py` and `make` can run it as a fi
 """
 
 import concurrent.futures
+import functools
 import importlib.util
 import json
 import os
+import re
 import runpy
 import shlex
 import shutil
@@ -33,6 +35,17 @@ int main() {
   return absl::ErrnoToStatus(snappy::MaxCompressedLength(*zlibVersion()), curl_version()).ok();
 }
 """
+_PRINT_FLAGS = """
+import json, tensorflow as tf
+config = tf.sysconfig
+print(json.dumps([config.get_lib(), config.get_compile_flags(), config.get_link_flags()]))
+"""
+# A process may have the op library too, with its own copy of the core.
+_EXPORTS = "{ global: PyInit_*; tfsnap_*; local: *; };"
+NEEDS_LIBRARIES = (
+    "npsnap must be compiled, and needs Abseil, snappy, zlib and curl with their headers. On "
+    "Debian: apt install libabsl-dev libsnappy-dev zlib1g-dev libcurl4-openssl-dev pkg-config."
+)
 
 
 class BuildError(ImportError):
@@ -44,32 +57,50 @@ class Libraries(NamedTuple):
 
     compile: list[str]
     link: list[str]
-    tensorflow: str | None = None  # As `tensorflow_build` has it, if they are TensorFlow's copies.
+    framework: Path | None = None  # TensorFlow's library, if they are its copies.
+
+
+def _framework_in(folder: Path) -> Path | None:
+    return next(folder.glob("libtensorflow_framework.so.*"), None)
 
 
 def tensorflow_framework() -> Path | None:
     """The library that has TensorFlow's copies. This does not import TensorFlow."""
     spec = importlib.util.find_spec("tensorflow")
-    folder = Path(spec.origin).parent if spec and spec.origin else None
-    return next(folder.glob("libtensorflow_framework.so*"), None) if folder else None
+    return _framework_in(Path(spec.origin).parent) if spec and spec.origin else None
 
 
-def tensorflow_build() -> str | None:
-    """Tells the installed TensorFlow from other releases, and from other builds of its own."""
-    if not (framework := tensorflow_framework()):
+def tensorflow_build(framework: Path | None) -> str | None:
+    """Tells a TensorFlow from other releases, and from other builds of its own."""
+    if not framework:
         return None
     with framework.open("rb") as file:  # It begins with the addresses of its symbols.
         return f"{framework.stat().st_size:x}-{zlib.crc32(file.read(1 << 16)):x}"
 
 
-def _of_tensorflow(includes: list[str]) -> Libraries:
-    import tensorflow as tf
+@functools.cache
+def _ask_tensorflow(python: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
+    """Its folder, and its flags for compiling and linking. npsnap must not import it for that."""
+    if not python and (tf := sys.modules.get("tensorflow")):
+        config = tf.sysconfig
+        return config.get_lib(), config.get_compile_flags(), config.get_link_flags()
+    ours = {} if python else {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [*(python or [sys.executable]), "-c", _PRINT_FLAGS]
+    asked = subprocess.run(
+        command, capture_output=True, text=True, check=False, env=os.environ | ours
+    )
+    if asked.returncode:
+        raise BuildError(f"{command[0]} cannot import TensorFlow:\n{asked.stderr[-3000:]}")
+    return json.loads(asked.stdout.splitlines()[-1])
 
+
+def _of_tensorflow(python: Sequence[str], includes: list[str]) -> Libraries:
+    folder, given, link = _ask_tensorflow(tuple(python))
     flags = []
-    for flag in tf.sysconfig.get_compile_flags():
+    for flag in given:
         folders = [".", *includes]
         flags += [f"-isystem{Path(flag[2:], f)}" for f in folders] if flag[:2] == "-I" else [flag]
-    return Libraries(flags, tf.sysconfig.get_link_flags(), tensorflow_build())
+    return Libraries(flags, link, _framework_in(Path(folder)))
 
 
 def system_libraries() -> Libraries | None:
@@ -89,34 +120,36 @@ def system_libraries() -> Libraries | None:
     return found
 
 
-def _for_module(includes: list[str]) -> tuple[Libraries, Path]:
-    """With the headers of Python, NumPy and nanobind. Also gives nanobind's source."""
+def _python_headers(framework: Path | None) -> Path:
+    """Debian has them in a package of their own, so the copy in TensorFlow serves if need be."""
+    own = Path(sysconfig.get_path("include"))
+    if (own / "Python.h").exists():
+        return own
+    version = rf'#define PY_VERSION\s+"3\.{sys.version_info.minor}\.'
+    for file in framework.parent.glob("include/external/**/patchlevel.h") if framework else ():
+        if re.search(version, file.read_text()):
+            return file.parent
+    raise BuildError(
+        f"npsnap must be compiled, and {own} has no Python.h. On Debian: apt install python3-dev."
+    )
+
+
+def _for_binding(framework: Path | None) -> tuple[list[str], Path]:
+    """The flags for the headers of Python, NumPy and nanobind, and nanobind's source."""
     try:
         import nanobind
         import numpy as np
     except ImportError as error:
         raise BuildError(f"npsnap must be compiled. Run `pip install {error.name}`.") from None
 
-    framework, libraries = tensorflow_framework(), system_libraries()
-    if not (libraries or framework):
-        raise BuildError(
-            "npsnap must be compiled, and needs Abseil, snappy, zlib and curl with their headers. "
-            "On Debian: apt install libabsl-dev libsnappy-dev zlib1g-dev libcurl4-openssl-dev "
-            "pkg-config. Or install TensorFlow, whose copies then serve, or a wheel of tfsnap."
-        )
-    libraries = libraries or _of_tensorflow(includes)
-    python = Path(sysconfig.get_path("include"))
-    if framework and not (python / "Python.h").exists():
-        python = next(framework.parent.glob("include/external/**/Python.h"), python / "x").parent
     source = Path(nanobind.source_dir())
     folders = (
-        python,
+        _python_headers(framework),
         np.get_include(),
         nanobind.include_dir(),
         source.parent / "ext/robin_map/include",
     )
-    flags = [*(f"-isystem{folder}" for folder in folders), *libraries.compile]
-    return libraries._replace(compile=flags), source / "nb_combined.cpp"
+    return [f"-isystem{folder}" for folder in folders], source / "nb_combined.cpp"
 
 
 def _from_environment(name: str) -> list[str]:
@@ -185,8 +218,44 @@ def _is_fresh(target: Path, command: list[str]) -> bool:
         return False
 
 
+def _plan(
+    kind: str, root: Path, python: Sequence[str]
+) -> tuple[Libraries, dict[str, list[str]], list[str]]:
+    """The libraries, the compiler's arguments for each unit, and the linker's."""
+    config = _config(root)
+    libraries = system_libraries() if kind == MODULE else None
+    if kind == MODULE and not (libraries or python or tensorflow_framework()):
+        raise BuildError(f"{NEEDS_LIBRARIES} Or install TensorFlow, whose copies then serve.")
+    libraries = libraries or _of_tensorflow(python, config["INCLUDES"])
+
+    def arguments(options: list[str], files: list[Path]) -> list[str]:
+        flags = [f"-I{root}", *config["COPTS"], *options, *libraries.compile]
+        return [*flags, *_from_environment("CXXFLAGS"), *(f"-include{file}" for file in files)]
+
+    def units(name: str, options: list[str]) -> dict[str, list[str]]:
+        return {
+            unit: arguments(options, _files_in(root, folders, "*.cc"))
+            for unit, folders in config[name].items()
+        }
+
+    # On TensorFlow's copies, both libraries link the same objects of the core.
+    core = units("CORE_UNITS", config["OP_COPTS" if libraries.framework else "MODULE_COPTS"])
+    if kind == OPS:
+        return libraries, units("OP_UNITS", config["OP_COPTS"]) | core, config["LINKOPTS"]
+    headers, nanobind = _for_binding(libraries.framework or tensorflow_framework())
+    options = [*config["MODULE_COPTS"], *headers]
+    own = units("MODULE_UNITS", options) | core | {"nanobind": arguments(options, [nanobind])}
+    return libraries, own, ["-shared", "-pthread"]  # Python has the symbols that are missing.
+
+
 def build(
-    kind: str, root: Path, library: Path, objects: Path, *, locks: Sequence[int] = ()
+    kind: str,
+    root: Path,
+    library: Path,
+    objects: Path,
+    *,
+    locks: Sequence[int] = (),
+    python: Sequence[str] = (),
 ) -> None:
     """Builds the sources under `root` into `library`, which appears whole or not at all.
 
@@ -197,26 +266,20 @@ def build(
         objects: Where the object files stay, so that the next build can go on from them. Only one
             build at a time may use it.
         locks: Descriptors that the compilers are to hold, since they may outlive this process.
+        python: The command of the Python whose TensorFlow to use, if that is not this one.
     """
-    compiler, config = _compiler(), _config(root)
-    folders = config["OP_UNITS" if kind == OPS else "MODULE_UNITS"] | config["CORE_UNITS"]
-    units = {unit: _files_in(root, each, "*.cc") for unit, each in folders.items()}
-    if kind == OPS:
-        libraries, options = _of_tensorflow(config["INCLUDES"]), config["OP_COPTS"]
-        link = config["LINKOPTS"]
-    else:
-        (libraries, nanobind), options = _for_module(config["INCLUDES"]), config["MODULE_COPTS"]
-        units["nanobind"], link = [nanobind], ["-shared", "-pthread"]  # Python has the rest.
-    flags = [f"-I{root}", *config["COPTS"], *options, *libraries.compile]
-    flags += _from_environment("CXXFLAGS")
-
-    folder = objects / f"{kind}-{libraries.tensorflow or 'system'}"
+    compiler = _compiler()
+    libraries, units, link = _plan(kind, root, python)
+    tensorflow = tensorflow_build(libraries.framework)
+    folder = objects / (f"tensorflow-{tensorflow}" if tensorflow else "system")
     folder.mkdir(parents=True, exist_ok=True)
+    if kind == MODULE:
+        (folder / "exports").write_text(_EXPORTS)
+        link = [*link, "-Xlinker", f"--version-script={folder / 'exports'}"]
 
     def compile_unit(unit: str) -> None:
         target, finished = folder / f"{unit}.o", folder / f"{unit}.command"
-        sources = [f"-include{file}" for file in units[unit]]
-        command = [*compiler, *flags, *sources, "-MMD", "-xc++", "-c", os.devnull, f"-o{target}"]
+        command = [*compiler, *units[unit], "-MMD", "-xc++", "-c", os.devnull, f"-o{target}"]
         if not _is_fresh(target, command):
             finished.unlink(missing_ok=True)
             _run(command, folder, locks)
@@ -239,7 +302,7 @@ def build(
     # A process that has loaded the old library must keep its file.
     moved = shutil.move(linked, library.with_suffix(f".{os.getpid()}.so"))
     os.replace(moved, library)
-    record_path(library).write_text(json.dumps({"tensorflow": libraries.tensorflow}))
+    record_path(library).write_text(json.dumps({"tensorflow": tensorflow}))
 
 
 if __name__ == "__main__":

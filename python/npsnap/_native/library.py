@@ -8,6 +8,7 @@ import os
 import platform
 import shutil
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -27,10 +28,14 @@ def needed_tensorflow(library: Path) -> str | None:
         return "unknown"
 
 
+def _installed_tensorflow() -> str | None:
+    return build.tensorflow_build(build.tensorflow_framework())
+
+
 def _fits(library: Path) -> bool:
     """A library for another TensorFlow can crash the process as it loads, so this comes first."""
     needed = needed_tensorflow(library)
-    return library.exists() and needed in (None, needed and build.tensorflow_build())
+    return library.exists() and (needed is None or needed == _installed_tensorflow())
 
 
 def _has_turn(lock: IO[str]) -> bool:
@@ -65,9 +70,13 @@ def _build_once(kind: str, root: Path, library: Path) -> None:
 def _rebuilt(kind: str, name: str) -> Path:
     # A wheel has the sources inside the package; a checkout has them at its top.
     root = _HERE / "sources" if (_HERE / "sources").exists() else _HERE.parents[2]
-    # Hosts of several kinds may share a cache.
-    host = os.uname().machine, platform.libc_ver(), sys.implementation.cache_tag
-    digest = hashlib.sha256(repr((host, build.tensorflow_build())).encode())
+    # Hosts and environments of several kinds may share a cache.
+    host = [os.uname().machine, platform.libc_ver(), _installed_tensorflow()]
+    if kind == build.MODULE:
+        import numpy as np
+
+        host += [sysconfig.get_config_var("SOABI"), np.__version__.split(".")[0]]
+    digest = hashlib.sha256(repr(host).encode())
     for path in build.source_files(root):
         digest.update(path.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tfsnap")
