@@ -1,10 +1,15 @@
 load("@tensorflow//:flags.bzl", "TF_COPTS")
-load(":build_config.bzl", "COPTS", "LINKOPTS", "UNITS")
+load(":build_config.bzl", "COPTS", "CORE_UNITS", "LINKOPTS", "OP_COPTS", "OP_UNITS")
+
+UNITS = OP_UNITS | CORE_UNITS
 
 [
     genrule(
         name = unit + "_unit",
-        srcs = glob([folder + "/**/*.cc" for folder in folders]),
+        srcs = glob(
+            [folder + "/**/*.cc" for folder in folders],
+            exclude = ["**/*_test.cc"],
+        ),
         outs = [unit + "_unit.cc"],
         cmd = "printf '#include \"%s\"\\n' $(SRCS) > $@",
     )
@@ -14,7 +19,7 @@ load(":build_config.bzl", "COPTS", "LINKOPTS", "UNITS")
 cc_library(
     name = "sources",
     textual_hdrs = glob(
-        [top + pattern for top in ["kernels", "ops"] for pattern in ["/**/*.cc", "/**/*.h"]],
+        [top + pattern for top in ["core", "kernels", "ops"] for pattern in ["/**/*.cc", "/**/*.h"]],
         allow_empty = True,
     ),
     deps = ["@tensorflow//:framework"],
@@ -23,7 +28,7 @@ cc_library(
 cc_library(
     name = "kernels",
     srcs = [unit + "_unit.cc" for unit in UNITS],
-    copts = COPTS + TF_COPTS,
+    copts = COPTS + OP_COPTS + TF_COPTS,
     linkstatic = True,
     deps = [":sources"],
     alwayslink = True,
@@ -37,9 +42,10 @@ cc_binary(
 )
 
 cc_test(
-    name = "parsers_test",
+    name = "load_test",
     size = "small",
-    srcs = glob(["tests/fuzz/*.cc"]),
-    copts = COPTS + TF_COPTS,
-    deps = [":kernels"],
+    srcs = ["//bazel:load_test.cc"],
+    args = ["$(rootpath :_tfsnap_ops.so)"],
+    data = [":_tfsnap_ops.so"],
+    linkopts = ["-ldl"],
 )

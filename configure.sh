@@ -1,5 +1,5 @@
 #!/bin/sh
-# Records the TensorFlow in use, for `pip install .` and for Bazel.
+# Records the TensorFlow in use, for Bazel and for installers other than pip.
 # Set PYTHON to choose an interpreter other than python3.
 set -eu
 cd "$(dirname "$0")"
