@@ -7,15 +7,17 @@ export TF_CPP_MIN_LOG_LEVEL ?= 1
 # Installs compile nothing, so the first import must be allowed to.
 unexport PYTHONDONTWRITEBYTECODE
 
-LIBRARY := python/tfsnap/_tfsnap_ops.so
-CXX_FILES := $(shell find kernels ops -name '*.cc' -o -name '*.h')
-OTHER_CXX_FILES := $(wildcard tests/*.cc tests/fuzz/*.cc benchmarks/*/*.cc)
+MODULE := python/npsnap/_core.so
+OPS := python/tfsnap/_tfsnap_ops.so
+CXX_FILES := $(shell find core binding kernels ops tests benchmarks bazel -name '*.cc' -o -name '*.h')
+SOURCES := $(filter-out %_test.cc,$(filter core/% binding/% kernels/% ops/%,$(CXX_FILES)))
 PIP_FLAGS := --disable-pip-version-check --no-compile
 # Installs into the environment $(1). CI sets UV to the path of uv, which is several times faster.
 install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip install $(PIP_FLAGS)) --quiet
 PIP = $(call install,.venv)
+BUILD_TOOLS := "setuptools>=77" "nanobind>=3.1,<4"
 
-.PHONY: run test bench bench-peers fuzz lint format library
+.PHONY: run test test-core bench bench-peers fuzz lint format library wheel
 # TensorFlow logs harmless things as errors, such as that there is no GPU.
 run: export TF_CPP_MIN_LOG_LEVEL := 3
 run: library
@@ -25,6 +27,10 @@ run: library
 test: library .venv/tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
+# This and `fuzz` need the system's libraries, which docs/install.md lists.
+test-core: .venv/base
+	$(BIN)/python tests/core/run.py $(ARGS)
+
 bench: library .venv/peers .venv-peers/ready .tools/minio
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
@@ -32,7 +38,7 @@ bench-peers: library .venv/peers .venv-peers/ready
 	$(BIN)/python benchmarks/peers.py --peers_python=.venv-peers/bin/python \
 		--chart=build/peers.svg $(ARGS)
 
-fuzz: .venv/tensorflow
+fuzz: .venv/base
 	$(BIN)/python tests/fuzz/run.py $(ARGS)
 
 lint: .venv/tools
@@ -40,23 +46,40 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=python $(BIN)/lint-imports --no-cache
-	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) $(OTHER_CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 format: .venv/tools
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	@$(BIN)/clang-format -i $(CXX_FILES) $(OTHER_CXX_FILES)
+	@$(BIN)/clang-format -i $(CXX_FILES)
 
-library: $(LIBRARY)
+library: $(MODULE) $(OPS)
 
-$(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
-	@echo "Building the op library; the first time takes about a minute."
-	$(PIP) --no-build-isolation --editable .
+# One install makes both, so they must not run side by side.
+$(OPS): | $(MODULE)
+$(MODULE) $(OPS): $(SOURCES) build_config.bzl setup.py .venv/tensorflow
+	@echo "Building the native libraries; the first time takes a few minutes."
+	TFSNAP_TENSORFLOW=1 $(PIP) --no-build-isolation --editable .
 
-.venv/tensorflow: pyproject.toml
+# With no isolation, it reuses the object files of `library`. auditwheel looks for patchelf in PATH.
+wheel: .venv/wheel-tools
+	rm -rf build/wheel dist/*.whl
+	TFSNAP_TENSORFLOW=optional $(BIN)/python -m pip wheel --disable-pip-version-check --quiet --no-build-isolation \
+		--no-deps --wheel-dir=build/wheel .
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/auditwheel repair --wheel-dir=dist \
+		--exclude='libtensorflow_framework.so*' build/wheel/*.whl
+
+.venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(PIP) "tensorflow>=2.17,<2.23" "setuptools>=77"
-	PYTHON=$(BIN)/python ./configure.sh
+	$(PIP) $(BUILD_TOOLS) "numpy>=2"
+	touch $@
+
+.venv/tensorflow: .venv/base
+	$(PIP) "tensorflow>=2.17,<2.23"
+	touch $@
+
+.venv/wheel-tools: .venv/base
+	$(PIP) "auditwheel>=6.2" patchelf
 	touch $@
 
 # PyTorch comes by pip, whose settings may name a build without CUDA, which is far smaller.
@@ -66,7 +89,7 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 	touch $@
 
 .venv/peers: .venv/tools
-	$(PIP) array-record grain matplotlib pillow tokenizers
+	$(PIP) array-record grain matplotlib tokenizers
 	touch $@
 
 # PyTorch and TensorFlow pin their libraries differently.
@@ -79,8 +102,11 @@ $(LIBRARY): $(CXX_FILES) build_config.bzl .venv/tensorflow
 .tools/minio:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge minio-server
 
-.venv-oldest/ready:
+.tools/bazel:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge bazel=7.7.1
+
+.venv-oldest/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-oldest
-	$(call install,.venv-oldest) "tensorflow==2.17.*" "keras==3.2.*" "setuptools>=77" \
-		psutil pytest pytest-timeout
+	$(call install,.venv-oldest) "tensorflow==2.17.*" "keras==3.2.*" $(BUILD_TOOLS) \
+		pillow psutil pytest pytest-timeout
 	touch $@
