@@ -5,52 +5,44 @@ import concurrent.futures
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import tensorflow as tf
-
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build/fuzz"
-TARGETS = ("records", "blocks", "tensors", "manifests", "checkpoints", "frames", "layouts")
-SOURCES = (
-    *sorted(ROOT.glob("kernels/format/*.cc")),
-    *(f"kernels/common/{name}.cc" for name in ("buffer_pool", "ctrl_c", "files", "unbuffered_gcs")),
-    *(f"kernels/read/snapshot/{name}.cc" for name in ("chunk", "chunk_file", "disk_cache")),
-    "core/base/open_file.cc",
-    "core/decode/column.cc",
-    "core/decode/fixed_layout.cc",
-    *sorted(ROOT.glob("kernels/read/decode/stack_*.cc")),
-    "tests/fuzz/parsers.cc",
-)
+CORE = runpy.run_path(str(ROOT / "tests/core/run.py"))
+FLAGS = ["-std=c++17", "-O1", "-gline-tables-only", "-pthread", "-fno-sanitize-recover=all"]
+FLAGS += ["-fsanitize=fuzzer-no-link,address,undefined"]
 
 
-def build(compiler):
-    folders = [".", *runpy.run_path(str(ROOT / "build_config.bzl"))["INCLUDES"]]
-    command = [compiler, "-O1", "-gline-tables-only", "-w", "-DNDEBUG", f"-I{ROOT}"]
-    command += [f"-isystem{tf.sysconfig.get_include()}/{folder}" for folder in folders]
-    command += [*tf.sysconfig.get_compile_flags(), "-fno-sanitize-recover=all"]
-    command += ["-fsanitize=fuzzer-no-link,address,undefined", "-fno-sanitize=vptr"]
-    unit = [f"-include{source}" for source in SOURCES]
-    subprocess.run([*command, *unit, "-xc++", "-c", os.devnull, "-oparsers.o"], check=True)
-    link = ["parsers.o", *tf.sysconfig.get_link_flags(), f"-Wl,-rpath,{tf.sysconfig.get_lib()}"]
-    subprocess.run([*command, "-fsanitize=fuzzer", *link, "-ofuzzer"], check=True)
-    subprocess.run([*command, ROOT / "tests/fuzz/seeded_run.cc", *link, "-oseeded"], check=True)
+def build(compiler: str, jobs: int) -> list[str]:
+    """Makes the fuzzer and a corpus for each target, and gives the targets' names."""
+    if not shutil.which(compiler):
+        sys.exit(f"{compiler} was not found. On Debian: apt install clang libclang-rt-dev")
+    tools = CORE["toolchain"]([compiler, *FLAGS], WORK)
+    main = ROOT / "tests/fuzz/seeded_run.cc"
+    units = CORE["core_units"]() | {"main": [main]}
+    units["targets"] = sorted(set(main.parent.glob("*.cc")) - {main})
+    with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
+        objects = dict(zip(units, pool.map(tools.build, units, units.values()), strict=True))
+    seeded = tools.link("seeded", list(objects.values()))
+    del objects["main"]
+    tools.link("fuzzer", ["-fsanitize=fuzzer", *objects.values()])
+    return subprocess.check_output([seeded, WORK], text=True).split()
 
 
-def fuzz(target, seconds):
-    Path(target).mkdir(exist_ok=True)
-    # TensorFlow has no sanitiser, and shares containers with the code that has.
-    options = {"TFSNAP_FUZZ_TARGET": target, "ASAN_OPTIONS": "detect_container_overflow=0"}
-    environment = os.environ | options
-    subprocess.run(["./seeded", target], env=environment, check=True)
+def fuzz(target: str, seconds: int) -> bool:
+    log = WORK / f"{target}.log"
     command = ["./fuzzer", target, f"-max_total_time={seconds}", "-timeout=10", "-max_len=2048"]
-    with open(f"{target}.log", "w") as log:
-        status = subprocess.run(command, env=environment, stderr=log, check=False).returncode
-    done = re.search(r"#.*DONE.*", Path(f"{target}.log").read_text(errors="replace"))
-    print(f"{target}: {done[0] if done and not status else f'FAILED, see {WORK}/{target}.log'}")
-    return status == 0
+    command += [f"-artifact_prefix={target}-", "-close_fd_mask=2"]  # Silences the core's log.
+    environment = os.environ | CORE["OPTIONS"] | {"TFSNAP_FUZZ_TARGET": target}
+    with log.open("w") as file:
+        result = subprocess.run(command, cwd=WORK, env=environment, stderr=file, check=False)
+    done = not result.returncode and re.search(r"#.*DONE.*", log.read_text(errors="replace"))
+    print(f"{target}: {done[0] if done else f'FAILED, see {log}'}", flush=True)
+    return bool(done)
 
 
 if __name__ == "__main__":
@@ -58,11 +50,14 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, default=300, help="for each parser")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--compiler", default="clang++")
-    parser.add_argument("--target", action="append", choices=TARGETS, help="default: all")
+    parser.add_argument("--target", action="append", help="default: all")
     arguments = parser.parse_args()
-    WORK.mkdir(parents=True, exist_ok=True)
-    os.chdir(WORK)
-    build(arguments.compiler)
+    try:
+        targets = build(arguments.compiler, arguments.jobs)
+    except CORE["Failure"] as failure:
+        sys.exit(str(failure))
+    if not set(arguments.target or ()) <= set(targets):
+        parser.error(f"the targets are {', '.join(targets)}")
     with concurrent.futures.ThreadPoolExecutor(arguments.jobs) as pool:
-        passed = list(pool.map(lambda t: fuzz(t, arguments.seconds), arguments.target or TARGETS))
+        passed = list(pool.map(lambda t: fuzz(t, arguments.seconds), arguments.target or targets))
     sys.exit(not all(passed))
