@@ -20,7 +20,7 @@ absl::Status PutTyped(const WireTensor& wire, char* data, int64_t index) {
   char* const to = data + index * width;
   size_t filled = 0;
   const auto put_integer = [&](uint64_t value) {
-    if (filled == size || width > sizeof value) return false;
+    if (width > size - filled || width > sizeof value) return false;
     if (wire.dtype == DType::kBool) value = value != 0;
     std::memcpy(to + filled, &value, width);
     filled += width;

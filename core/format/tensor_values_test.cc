@@ -68,6 +68,13 @@ TEST(TensorValues, APartOfAValue) {
                     Code::kDataLoss));
 }
 
+TEST(TensorValues, AnIntegerAfterAPartOfAValue) {
+  // Enough to pass the end of the array, and of any spare bytes behind that.
+  const std::string fields =
+      BytesField(5, "abc") + BytesField(10, std::string(40, 1));
+  EXPECT_TRUE(Fails(TypedVector(DType::kInt64, 1, fields), Code::kDataLoss));
+}
+
 TEST(TensorValues, AFieldOfTheWrongKind) {
   EXPECT_TRUE(Fails(TypedVector(DType::kString, 1, BytesField(5, "abcd")),
                     Code::kDataLoss));
