@@ -1,4 +1,4 @@
-"""Measures tfsnap beside its peers and the physical limit; prints tables and draws a chart.
+"""Measures both packages beside their peers and the physical limit; prints tables and a chart.
 
 python benchmarks/peers.py --peers_python=PYTHON [WORKLOAD ...]
 """
@@ -26,7 +26,7 @@ from contenders.remote import Remote
 from workloads import WORKLOADS
 
 PEERS_PYTHON = flags.DEFINE_string("peers_python", sys.executable, "A Python with the other peers.")
-ONLY = flags.DEFINE_list("contenders", list(CONTENDERS), "Which to run; Tfsnap must be one.")
+ONLY = flags.DEFINE_list("contenders", list(CONTENDERS), "Which to run; Npsnap must be one.")
 CHART = flags.DEFINE_string("chart", None, "The image file to draw the chart in.")
 FIGURES = flags.DEFINE_string("figures", None, "A JSON file for the figures as they are taken.")
 REPEATS = flags.DEFINE_integer("repeats", 9, "The most runs of a measurement.", lower_bound=1)
@@ -106,14 +106,24 @@ def _measure(everyone: list[Remote], workload: str, folder: Path) -> peers_repor
 def main(argv: list[str]) -> None:
     if set(argv[1:]) - set(WORKLOADS):
         raise app.UsageError(f"The workloads are: {', '.join(WORKLOADS)}.")
-    if set(ONLY.value) - set(CONTENDERS) or "Tfsnap" not in ONLY.value:
-        raise app.UsageError(f"The contenders are Tfsnap and any of: {', '.join(CONTENDERS)}.")
+    if set(ONLY.value) - set(CONTENDERS) or "Npsnap" not in ONLY.value:
+        raise app.UsageError(f"The contenders are Npsnap and any of: {', '.join(CONTENDERS)}.")
+    if any(
+        name.startswith("Stock") and name.replace("Stock", "Tfsnap") not in ONLY.value
+        for name in ONLY.value
+    ):
+        raise app.UsageError("Stock reads Tfsnap's files too, and StockSnappy TfsnapSnappy's.")
     results = {}
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfsnap-peers-")))
         other = os.path.abspath(PEERS_PYTHON.value)
         remotes = [
-            Remote(name, other if CONTENDERS[name].apart else sys.executable, scratch)
+            Remote(
+                CONTENDERS[name].module,
+                name,
+                other if CONTENDERS[name].apart else sys.executable,
+                scratch,
+            )
             for name in CONTENDERS
             if name in ONLY.value
         ]

@@ -38,24 +38,21 @@ _CHARTED = {
     "write": "Writing from memory",
 }
 
-# The heading, the measure, which of ours, and those whose best it is compared with.
-_RATIOS = (
-    *(
-        (f"{heading}, against the fastest peer", measure, "Tfsnap", _PEERS)
-        for measure, heading in _CHARTED.items()
+# For each package: the heading, the measure, which of ours, and those whose best it is set against.
+_RATIOS = {
+    "npsnap": (
+        *((heading, measure, "Npsnap", _PEERS) for measure, heading in _CHARTED.items()),
+        ("In order, against the limit", "ordered", "Npsnap", ["Limit"]),
+        ("Cold and shuffled, against the limit in order", "cold shuffled", "Npsnap", ["Limit"]),
+        ("Writing, against the limit", "write", "Npsnap", ["Limit"]),
     ),
-    ("In order, against stock", "ordered", "Tfsnap", ["Stock"]),
-    ("The same, both with snappy", "ordered", "TfsnapSnappy", ["StockSnappy"]),
-    ("In order, against the limit", "ordered", "Tfsnap", ["Limit"]),
-    (
-        "Cold and shuffled, against the limit cold and in order",
-        "cold shuffled",
-        "Tfsnap",
-        ["Limit"],
+    "tfsnap": (
+        *((heading, measure, "Tfsnap", _PEERS) for measure, heading in _CHARTED.items()),
+        ("In order, against stock", "ordered", "Tfsnap", ["Stock"]),
+        ("The same, both with snappy", "ordered", "TfsnapSnappy", ["StockSnappy"]),
+        ("Writing with snappy, against without", "write", "TfsnapSnappy", ["Tfsnap"]),
     ),
-    ("Writing, against the limit", "write", "Tfsnap", ["Limit"]),
-    ("Writing with snappy, against without", "write", "TfsnapSnappy", ["Tfsnap"]),
-)
+}
 
 
 def _number(value: float) -> str:
@@ -82,7 +79,7 @@ def _costs(results: Results, measure: str) -> str:
         return [*seconds, f"{figures[f'{measure} memory'][name]:.0f}"]
 
     rows = (
-        [workload, *cells(figures, "Tfsnap"), CONTENDERS[peer].label, *cells(figures, peer)]
+        [workload, *cells(figures, "Npsnap"), CONTENDERS[peer].label, *cells(figures, peer)]
         for workload, figures in results.items()
         if (peer := _fastest_peer(figures[measure]))
     )
@@ -91,12 +88,14 @@ def _costs(results: Results, measure: str) -> str:
 
 
 def tables(results: Results) -> str:
-    """tfsnap's speed as ratios, and then each workload's milliseconds and megabytes."""
-    ratios = (
-        [heading, *(_ratio(figures[measure], ours, others) for figures in results.values())]
-        for heading, measure, ours, others in _RATIOS
-    )
-    made = [_table(["tfsnap's speed", *results], ratios)]
+    """Each package's speed as ratios, and then each workload's milliseconds and megabytes."""
+    made = []
+    for package, compared in _RATIOS.items():
+        ratios = (
+            [heading, *(_ratio(figures[measure], ours, others) for figures in results.values())]
+            for heading, measure, ours, others in compared
+        )
+        made.append(_table([f"{package}'s speed", *results], ratios))
     made += [_costs(results, measure) for measure in ("ordered", "shuffled")]
     for workload, figures in results.items():
         rows = (
@@ -113,7 +112,7 @@ def tables(results: Results) -> str:
 
 
 def draw(results: Results, file: str) -> None:
-    """A grid of tfsnap's speed against the fastest peer: blue where it wins, and red where not."""
+    """A grid of npsnap's speed against the fastest peer: blue where it wins, and red where not."""
     from matplotlib import colors, pyplot  # Only a chart needs it.
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 10})
@@ -122,7 +121,7 @@ def draw(results: Results, file: str) -> None:
     for row, measure in enumerate(_CHARTED):
         for column, figures in enumerate(results.values()):
             if peer := _fastest_peer(figures[measure]):
-                ratio = figures[measure][peer] / figures[measure]["Tfsnap"]
+                ratio = figures[measure][peer] / figures[measure]["Npsnap"]
                 color = pyplot.get_cmap("RdBu")(0.15 + 0.7 * shade(ratio))
                 grid.add_patch(pyplot.Rectangle((column - 0.5, row - 0.5), 1, 1, fc=color, ec="w"))
                 grid.text(column, row, f"{_number(ratio)}x", ha="center", size=12, weight="bold")
@@ -132,7 +131,7 @@ def draw(results: Results, file: str) -> None:
     grid.set(xlim=(-0.5, len(results) - 0.5), ylim=(len(_CHARTED) - 0.5, -0.5), frame_on=False)
     grid.tick_params(length=0, labeltop=True, labelbottom=False)
     grid.set_title(
-        "tfsnap's speed against the fastest peer (blue is faster, red is slower)", pad=12
+        "npsnap's speed against the fastest peer (blue is faster, red is slower)", pad=12
     )
     figure.tight_layout()
     figure.savefig(file, metadata={"Date": None, "Creator": None} if file.endswith("svg") else None)

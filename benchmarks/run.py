@@ -23,6 +23,7 @@ import preprocessing
 import reading
 import scale
 import training
+import without_tensorflow
 import writing
 
 SECTIONS = {
@@ -39,6 +40,8 @@ SECTIONS = {
         reading.points,
         reading.restore,
         reading.combine,
+        without_tensorflow.pillow,
+        without_tensorflow.footprint,
         writing.save,
         writing.ragged,
         writing.costly,

@@ -9,8 +9,9 @@ class Entry(NamedTuple):
     apart: bool = False  # Whether it runs in the environment that has no TensorFlow.
 
 
-# By class. Those that use tfsnap's files come after it.
+# By class. Those that use the files of another come after it.
 CONTENDERS = {
+    "Npsnap": Entry("numpy_snapshots", "npsnap"),
     "Tfsnap": Entry("tf_data", "tfsnap"),
     "TfsnapSnappy": Entry("tf_data", "tfsnap, snappy"),
     "Stock": Entry("tf_data", "stock"),

@@ -31,6 +31,21 @@ def digests(columns: Columns) -> Iterator[int]:
         yield zlib.crc32(b"".join(parts))
 
 
+def touch(batch: Any) -> None:
+    """Reads every byte of a batch, as cheaply as its form allows. A mapped file is so read too."""
+    if isinstance(batch, dict | tuple):
+        for part in batch.values() if isinstance(batch, dict) else batch:
+            touch(part)
+    elif hasattr(batch, "flat_values"):  # TensorFlow's ragged tensor.
+        touch(batch.flat_values)
+    elif isinstance(batch, bytes | memoryview):
+        zlib.adler32(batch)
+    elif isinstance(batch, list) or (batch := np.asarray(batch)).dtype == object:
+        b"".join(batch if isinstance(batch, list) else batch.flat)
+    else:
+        batch.max()
+
+
 class Contender(abc.ABC):
     keeps_order = True
     syncs = False
@@ -95,7 +110,7 @@ class Contender(abc.ABC):
         batches = iter(self.batches(shuffled))
         next(batches)
         first, taken = time.perf_counter(), 0
-        for _ in batches:
+        for _ in map(touch, batches):
             taken += 1
             if time.perf_counter() - first > _TRIAL_S:
                 break
@@ -139,13 +154,13 @@ class Contender(abc.ABC):
             self._ordered = got
 
     def read(self, shuffled: bool) -> None:
-        batches = sum(1 for _ in self._epoch(shuffled))
+        batches = sum(1 for _ in map(touch, self._epoch(shuffled)))
         assert batches >= self.count / self.batch, "Batches are missing."
 
     def first_batch(self) -> float:
         self.setup, start = self._best["start"], time.perf_counter()
         batches = iter(self.batches(shuffled=True))
-        next(batches)
+        touch(next(batches))
         return time.perf_counter() - start
 
     def point_read(self) -> float | None:
@@ -156,7 +171,7 @@ class Contender(abc.ABC):
         source[0]
         start = time.perf_counter()
         for index in indices:
-            source[index]
+            touch(source[index])
         taken = time.perf_counter() - start
         expected = np.load(self.data.with_suffix(".npy"))
         rows = (self.row_of(source[index]) for index in indices[:20])
@@ -175,7 +190,7 @@ class Contender(abc.ABC):
         self.rows_at(source, [0])
         start = time.perf_counter()
         for indices in lists:
-            batch = self.rows_at(source, indices)
+            touch(batch := self.rows_at(source, indices))
         taken = time.perf_counter() - start
         got, expected = (
             list(digests(self.columns_of(batch))),
@@ -189,7 +204,7 @@ class Contender(abc.ABC):
         self.setup = self._best["start"]
         resume, expected = self.resumer(self.count // self.batch // 2)
         start = time.perf_counter()
-        batch = resume()
+        touch(batch := resume())
         taken = time.perf_counter() - start
         same = list(digests(self.columns_of(batch))) == list(digests(self.columns_of(expected)))
         assert same, "The restored iterator gives another batch."

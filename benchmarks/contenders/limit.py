@@ -1,4 +1,4 @@
-"""The physical limit: tfsnap's uncompressed files, checksummed on all cores and not decoded."""
+"""The physical limit: npsnap's files, checksummed on all cores and not decoded."""
 
 import concurrent.futures
 import ctypes
@@ -9,15 +9,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import tensorflow as tf
+from npsnap._native import build
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
     source = Path(__file__).resolve().with_suffix(".cc")
+    libraries = build.system_libraries() or build.tensorflows_libraries()
     with tempfile.TemporaryDirectory() as folder:
         command = ["c++", "-O2", "-w", "-shared", "-fPIC", f"-I{source.parents[2]}", source]
-        command += [*tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags()]
+        command += [*libraries.compile, *libraries.link]
         subprocess.run([*command, "-o", f"{folder}/limit.so"], check=True)
         library = ctypes.CDLL(f"{folder}/limit.so")
     library.read_file.restype = library.write_file.restype = ctypes.c_int64
@@ -36,7 +37,7 @@ class Limit:
     def clear(self) -> None:
         shutil.rmtree(self._path, ignore_errors=True)
         self._path.mkdir()
-        files = [file for file in self._path.with_name("Tfsnap").rglob("*") if file.is_file()]
+        files = [file for file in self._path.with_name("Npsnap").rglob("*") if file.is_file()]
         self._files = {
             bytes(self._path / str(n)): file.read_bytes() for n, file in enumerate(files)
         }

@@ -12,8 +12,6 @@ from typing import Any
 
 import psutil
 
-from contenders import CONTENDERS
-
 _QUIET = {
     "NO_GCE_CHECK": "true",
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -26,10 +24,10 @@ _QUIET = {
 class Remote:
     """A contender's process."""
 
-    def __init__(self, name: str, python: str, folder: Path):
+    def __init__(self, module: str, name: str, python: str, folder: Path):
         self.name = name
         self._process = subprocess.Popen(
-            [python, "-m", "contenders", CONTENDERS[name].module, name],
+            [python, "-m", "contenders", module, name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parents[1],

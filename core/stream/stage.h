@@ -193,6 +193,7 @@ class Stage {
   void Return(const std::vector<Ref>& refs) {
     returned_.insert(returned_.begin(), refs.begin(), refs.end());
   }
+  bool has_returned() const { return !returned_.empty(); }
 
   // Takes as much of its input as it could ever have taken by now, so that this
   // no longer depends on timing. It gives kElement once it has.

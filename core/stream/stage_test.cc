@@ -1,5 +1,7 @@
 #include "core/stream/stage.h"
 
+#include "absl/strings/escaping.h"
+#include "core/format/crc32c.h"
 #include "core/testing/arrays.h"
 #include "core/testing/checks.h"
 #include "core/testing/programs.h"
@@ -87,6 +89,21 @@ TEST_F(Stages, EachIteratorShufflesAnew) {
   EXPECT_NE(first, second);
   EXPECT_EQ(Sorted(first), Range(0, 6));
   EXPECT_EQ(Sorted(second), Range(0, 6));
+}
+
+TEST_F(Stages, ABookmarkWithARowInThePlaceOfAGroup) {
+  const TestProgram program =
+      After({"token_batches 1 6 error 1 0", "collate pad 1 -1 2"}, true);
+  IteratorState state = Must(program.Start()->Save());
+  std::string bytes;
+  ASSERT_TRUE(absl::WebSafeBase64Unescape(state.bookmark, &bytes));
+  // It ends with how many refs each of the two stages has had taken early.
+  bytes.resize(bytes.size() - sizeof(uint32_t) - 2);
+  bytes += {/*refs=*/1, /*row=*/0, /*refs=*/0};
+  PutFixed(&bytes, Crc32c(bytes));
+  state.bookmark = absl::WebSafeBase64Escape(bytes);
+  EXPECT_TRUE(
+      Fails(program.Restore(state.Encode()), Code::kFailedPrecondition));
 }
 
 TEST_F(Stages, AMalformedOneIsNamed) {

@@ -31,7 +31,7 @@ _FOREIGN = re.compile(
 )
 _STORED_NAME = ("core/standalone/variants.cc", '"tensorflow::Tensor"')
 
-# Without optimisation the builds take a third of the time, which is more than the runs lose.
+# Optimisation would add more to the builds than it would take from the runs.
 _FLAGS = ["-std=c++17", "-O0", "-g1", "-pthread", "-Wall", "-Wextra", "-Werror"]
 SANITIZERS = {
     "address": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
@@ -64,7 +64,7 @@ class Toolchain(NamedTuple):
         target, record = self.folder / f"{unit}.o", self.folder / f"{unit}.digest"
         command = [*self.compile, *(f"-include{file}" for file in sources)]
         command += ["-xc++", "-c", os.devnull, f"-o{target}"]
-        folders = [*(CORE / name for name in FOLDERS.split()[:-1])]
+        folders = [CORE / name for name in FOLDERS.split() if name != "testing"]
         if any(file.parent.name in ("testing", "fuzz") or _is_test(file) for file in sources):
             folders += [CORE / "testing", ROOT / "tests/fuzz"]
         digest = hashlib.sha256(repr(command).encode())
@@ -166,7 +166,8 @@ def check(sanitizers: Sequence[str], jobs: int, pattern: str) -> None:
         "fuzz": files_in([ROOT / "tests/fuzz"], "*.cc"),
     }
     with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
-        objects, runs = {}, []
+        objects: dict[tuple[Path, str], concurrent.futures.Future[Path]] = {}
+        runs = []
 
         def link_and_run(tools: Toolchain, name: str) -> None:
             inputs = [objects[tools.folder, unit].result() for unit in (name, *core)]

@@ -37,6 +37,7 @@ def fuzz(target: str, seconds: int) -> bool:
     log = WORK / f"{target}.log"
     command = ["./fuzzer", target, f"-max_total_time={seconds}", "-timeout=10", "-max_len=2048"]
     command += [f"-artifact_prefix={target}-", "-close_fd_mask=2"]  # Silences the core's log.
+    command += ["-entropic=0"]  # That schedule takes most of the time where much code runs.
     environment = os.environ | CORE["OPTIONS"] | {"TFSNAP_FUZZ_TARGET": target}
     with log.open("w") as file:
         result = subprocess.run(command, cwd=WORK, env=environment, stderr=file, check=False)

@@ -33,6 +33,12 @@ class Collate : public Stage {
   }
   ViewStage* Stored() override { return nullptr; }
   Gives gives() const override { return Gives::kRowGroups; }
+  // It takes no group early. One that a bookmark has would be a single row,
+  // since those are what its input restores.
+  void Restore(BookmarkReader* in) override {
+    if (input().has_returned()) in->Fail();
+  }
+
   void SaveRef(const Ref& ref, BookmarkWriter* out) const override {
     collation_.SaveRef(ref, out);
   }

@@ -94,7 +94,7 @@ def _ask_tensorflow(python: tuple[str, ...]) -> tuple[str, list[str], list[str]]
     return json.loads(asked.stdout.splitlines()[-1])
 
 
-def _of_tensorflow(python: Sequence[str], includes: list[str]) -> Libraries:
+def tensorflows_libraries(python: Sequence[str] = (), includes: Sequence[str] = ()) -> Libraries:
     folder, given, link = _ask_tensorflow(tuple(python))
     flags = []
     for flag in given:
@@ -226,7 +226,7 @@ def _plan(
     libraries = system_libraries() if kind == MODULE else None
     if kind == MODULE and not (libraries or python or tensorflow_framework()):
         raise BuildError(f"{NEEDS_LIBRARIES} Or install TensorFlow, whose copies then serve.")
-    libraries = libraries or _of_tensorflow(python, config["INCLUDES"])
+    libraries = libraries or tensorflows_libraries(python, config["INCLUDES"])
 
     def arguments(options: list[str], files: list[Path]) -> list[str]:
         flags = [f"-I{root}", *config["COPTS"], *options, *libraries.compile]
