@@ -193,15 +193,15 @@ def test_a_cold_disk_is_read_by_more_threads(width, shuffled, save):
     order = np.concatenate([where["index"] for where, _ in batches])
     assert_equal([batch for _, batch in batches], columns, order)
     assert len(set(order)) == count // 4 * 4
-    wait_until(lambda: threads_named("tf_tfsnap_io") >= 32, 10)
+    wait_until(lambda: threads_named("tfsnap_io") >= 32, 10)
 
 
 def test_the_page_cache_is_read_by_no_more_threads(save):
     dataset = tfsnap.load(save(in_one_chunk(arrays(8000, 1000)), compression=None)).batch(100)
     list(dataset)
     gc.collect()
-    before, iterator = threads_named("tf_tfsnap_io"), iter(dataset)
-    assert len(list(iterator)) == 80 and threads_named("tf_tfsnap_io") <= before
+    before, iterator = threads_named("tfsnap_io"), iter(dataset)
+    assert len(list(iterator)) == 80 and threads_named("tfsnap_io") <= before
 
 
 def test_many_indices_on_a_cold_disk_do_not_each_hold_a_block(save):
@@ -228,7 +228,7 @@ def test_readers_of_a_cold_disk_share_their_threads_and_can_be_dropped(save):
         for iterator in iterators[-2:]:
             assert_equal([next(iterator) for _ in range(3)], columns, slice(skip, skip + 24))
         del iterator, iterators[-1]
-    assert 0 < threads_named("tf_tfsnap_io") <= 32
+    assert 0 < threads_named("tfsnap_io") <= 32
 
 
 def test_damage_that_is_read_ahead_from_a_cold_disk_comes_up_in_its_place(save):
@@ -239,7 +239,7 @@ def test_damage_that_is_read_ahead_from_a_cold_disk_comes_up_in_its_place(save):
     evict(chunk_files(path))
     iterator = iter(tfsnap.load(path).batch(8))
     assert_equal([next(iterator) for _ in range(7)], columns, slice(56))
-    assert threads_named("tf_tfsnap_io")
+    assert threads_named("tfsnap_io")
     with pytest.raises(tf.errors.DataLossError, match=re.escape(str(last))):
         next(iterator)
 

@@ -2,9 +2,9 @@
 
 import datetime
 import importlib.util
+import io
 import json
 import os
-import pickle
 from pathlib import Path
 
 import deltalake
@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import tfsnap
 from npsnap._fs import s3_connection
+from npsnap._sources import helper
 from record_files import as_lists, read_here
 from s3_server import S3Server, upload
 
@@ -209,6 +210,6 @@ def test_a_resume_names_the_file_that_is_new(kind):
 
 def test_the_inputs_of_an_unfinished_save_of_version_2_open(monkeypatch):
     monkeypatch.chdir(Path(__file__).with_name("golden") / "v2/records")
-    inputs = pickle.loads(Path("inputs.pickle").read_bytes())
+    inputs = helper._Unpickler(io.BytesIO(Path("inputs.pickle").read_bytes())).load()
     raws = (raw for portion in range(inputs.portions) for _, raw in inputs.read(portion))
     assert [inputs.value(raw)["n"] for raw in raws] == list(range(6))

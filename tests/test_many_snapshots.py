@@ -1,5 +1,6 @@
 """Lists of snapshots, `mix` and `pack`."""
 
+import os
 import random
 import resource
 import shutil
@@ -47,7 +48,7 @@ def test_a_thousand_snapshots_need_few_open_files(save, tmp_path):
     one = save(Dataset.from_tensors(np.int64(1)))
     paths = [shutil.copytree(one, tmp_path / f"copy{n}") for n in range(1000)]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 150, limits[1]))
     try:
         iterator = iter(tfsnap.load(paths).global_shuffle().batch(100))
         assert len(tfsnap.serialize_iterator(iterator).numpy()) < 2000

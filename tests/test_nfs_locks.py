@@ -11,7 +11,7 @@ import fork_server
 # One script, since each needs a new interpreter.
 SCRIPT = """
     import os, shutil, pytest
-    from tfsnap._native import build, library
+    from npsnap._native import build, library
     os.chdir(sys.argv[2])
 
     def append(name):
@@ -42,8 +42,8 @@ SCRIPT = """
             call("unmerged")
 
     os.environ["XDG_CACHE_HOME"] = os.path.abspath("builds")
-    build.build = lambda _, target, objects: target.write_text("built")
-    assert library._rebuilt().read_text() == "built"
+    build.build = lambda kind, root, target, objects: target.write_text("built")
+    assert library._rebuilt(build.OPS, "ops.so").read_text() == "built"
     """
 
 

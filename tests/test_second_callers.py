@@ -93,13 +93,13 @@ def test_a_seed_that_is_drawn_anew_gets_a_hint(has_steps, save):
         tf.random.set_seed(None)
 
 
-@pytest.mark.parametrize("where", ["_base.clock.Clock.every", "_write.start.ThreadJob"])
+@pytest.mark.parametrize("where", ["_base.clock.Clock.every", "_commit.start.ThreadJob"])
 def test_ctrl_c_while_a_save_begins_leaves_no_owner(where, tmp_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(f"tfsnap.{where}", interrupted)
+        patch.setattr(f"npsnap.{where}", interrupted)
         with pytest.raises(KeyboardInterrupt):
             start(5, tmp_path / "s")
     assert read_lease(str(tmp_path / "s")) is None

@@ -7,8 +7,6 @@ import collections
 import dataclasses
 import struct
 
-import tensorflow as tf
-
 from npsnap._base import errors
 from npsnap._commit import receipts
 from npsnap._commit.receipts import Receipt
@@ -126,13 +124,13 @@ class Worker:
         if attempt.job.is_stopped:
             return False
         if self.wakes_with_error:
-            return self._fail(attempt, receipts.FAILED, tf.errors.DATA_LOSS)
+            return self._fail(attempt, receipts.FAILED, errors.DataLossError.error_code)
         size = cluster.sizes[attempt.part] if attempt.part < len(cluster.sizes) else 0
         if not attempt.is_stuck:
             attempt.seen = min(max(attempt.seen, attempt.first) + self._rng.randint(1, 4), size)
             bad = cluster.bad_element
             if bad and bad[0] == attempt.part and attempt.seen > bad[1]:
-                return self._fail(attempt, receipts.FAILED, tf.errors.INVALID_ARGUMENT)
+                return self._fail(attempt, receipts.FAILED, errors.InvalidArgumentError.error_code)
             if attempt.seen == size or self._rng.random() < cluster.chunk_chance:
                 return self._stage(attempt, ends=attempt.seen == size)
         self._send(attempt, receipts.ALIVE, count=attempt.seen)
@@ -141,7 +139,7 @@ class Worker:
     def _stage(self, attempt, *, ends):
         cluster, name = self._cluster, ""
         if self._world.now < self.sick_until:
-            return self._fail(attempt, receipts.HOST_FAILED, tf.errors.OUT_OF_RANGE)
+            return self._fail(attempt, receipts.HOST_FAILED, errors.OutOfRangeError.error_code)
         if count := attempt.seen - attempt.first:
             cluster.chunks_staged += 1
             name = f"{attempt.part}-{cluster.chunks_staged}"
@@ -150,7 +148,7 @@ class Worker:
                 for suffix in ("data", "index"):
                     cluster.disk.put(f"{attempt.job.staging}/{name}.{suffix}", file)
             except FileNotFoundError:
-                return self._fail(attempt, receipts.HOST_FAILED, tf.errors.NOT_FOUND)
+                return self._fail(attempt, receipts.HOST_FAILED, errors.NotFoundError.error_code)
         ends_source = attempt.part >= len(cluster.sizes) - 1
         flags = ends * (ENDS_PART | ENDS_SOURCE * ends_source)
         self._send(attempt, receipts.STAGED, name, count=count, flags=flags)
@@ -211,7 +209,7 @@ class Writers:
             self._cluster.world.after(timeout, self._wake)
             self._process.suspend()
         taken, self._inbox = self._inbox, []
-        gone = errors.make(tf.errors.NotFoundError, "The dispatcher does not know the job.")
+        gone = errors.make(errors.NotFoundError, "The dispatcher does not know the job.")
         return [
             WriterEvent(job_id, [*map(Receipt.parse, encoded)])
             if encoded
@@ -222,7 +220,7 @@ class Writers:
     def check_dispatcher(self):
         if self._cluster.world.now < self._cluster.down_until:
             self._process.sleep(SECOND)
-            raise errors.make(tf.errors.UnavailableError, "No dispatcher answers.")
+            raise errors.make(errors.UnavailableError, "No dispatcher answers.")
 
     def join(self):
         pass
