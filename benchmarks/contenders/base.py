@@ -33,17 +33,17 @@ def digests(columns: Columns) -> Iterator[int]:
 
 def touch(batch: Any) -> None:
     """Reads every byte of a batch, as cheaply as its form allows. A mapped file is so read too."""
-    if isinstance(batch, dict | tuple):
+    if isinstance(batch, np.ndarray) and batch.dtype.kind != "O":
+        np.maximum.reduce(batch, None)
+    elif isinstance(batch, (dict, tuple)):
         for part in batch.values() if isinstance(batch, dict) else batch:
             touch(part)
-    elif hasattr(batch, "flat_values"):  # TensorFlow's ragged tensor.
-        touch(batch.flat_values)
-    elif isinstance(batch, bytes | memoryview):
-        zlib.adler32(batch)
-    elif isinstance(batch, list) or (batch := np.asarray(batch)).dtype == object:
+    elif isinstance(batch, (list, np.ndarray)):
         b"".join(batch if isinstance(batch, list) else batch.flat)
-    else:
-        batch.max()
+    elif isinstance(batch, (bytes, memoryview)):
+        zlib.adler32(batch)
+    else:  # A scalar or a tensor, which in TensorFlow may be ragged.
+        touch(np.asarray(getattr(batch, "flat_values", batch)))
 
 
 class Contender(abc.ABC):

@@ -46,7 +46,8 @@ void ThreadPool::Work() {
 }
 
 absl::Status ParallelFor(size_t n,
-                         const std::function<absl::Status(size_t)>& body) {
+                         const std::function<absl::Status(size_t)>& body,
+                         size_t most_threads) {
   std::vector<absl::Status> results(n);
   std::atomic<size_t> next{0};
   const auto work = [&] {
@@ -57,7 +58,7 @@ absl::Status ParallelFor(size_t n,
   };
   {
     std::deque<Thread> threads;
-    while (threads.size() + 1 < std::min<size_t>(n, kIoThreads))
+    while (threads.size() + 1 < std::min(n, most_threads))
       threads.emplace_back("tfsnap_io", work);
     work();
   }

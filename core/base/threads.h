@@ -50,10 +50,11 @@ class ThreadPool {
 
 constexpr int kIoThreads = 32;
 
-// Runs body(0) to body(n - 1), on up to kIoThreads threads of its own, and
+// Runs body(0) to body(n - 1), on this thread and others of its own, and
 // returns the first error by position.
 absl::Status ParallelFor(size_t n,
-                         const std::function<absl::Status(size_t)>& body);
+                         const std::function<absl::Status(size_t)>& body,
+                         size_t most_threads = kIoThreads);
 
 }  // namespace tfsnap
 

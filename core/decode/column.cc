@@ -3,8 +3,26 @@
 #include "absl/strings/str_join.h"
 
 namespace tfsnap {
+namespace {
+
+void SetVector(const WireVector& vector, WireTensor* wire) {
+  wire->dtype = vector.dtype;
+  wire->dims.assign(1, vector.count);
+  wire->count = vector.count;
+  wire->content = vector.values;
+  wire->typed = false;
+  wire->proto = {};
+}
+
+}  // namespace
+
 bool ParseFor(const ColumnSpec& spec, absl::string_view record,
               WireTensor* wire) {
+  if (WireVector vector;
+      spec.dtype != DType::kVariant && ParseRaggedVector(record, &vector)) {
+    SetVector(vector, wire);
+    return true;
+  }
   if (!ParseTensor(record, wire)) return false;
   if (wire->dtype != DType::kVariant || spec.dtype == DType::kVariant)
     return true;
@@ -49,10 +67,27 @@ absl::StatusOr<char*> Column::Vacancy(DType dtype, const Dims& dims) {
   return data_ + row_bytes_ * rows_;
 }
 
+bool Column::AddVector(absl::string_view record) {
+  if (WireVector vector;
+      ragged_.empty() && ParseRaggedVector(record, &vector) &&
+      (vectors_.empty() || vector.dtype == vectors_[0].dtype)) {
+    vectors_.reserve(batch_[0]);
+    vectors_.push_back(vector);
+    return true;
+  }
+  for (const WireVector& vector : vectors_)
+    SetVector(vector, &ragged_.emplace_back(1)[0]);
+  vectors_.clear();
+  return false;
+}
+
 absl::Status Column::Add(absl::string_view record) {
+  const bool stacks_ragged =
+      spec_.splits != DType::kInvalid && batch_.size() == 1 && rows_ == 0;
+  if (stacks_ragged && AddVector(record)) return absl::OkStatus();
   WireTensor wire;
   if (!ParseFor(spec_, record, &wire)) return MalformedTensor();
-  if (spec_.splits != DType::kInvalid && batch_.size() == 1 && rows_ == 0) {
+  if (stacks_ragged) {
     ragged_.reserve(batch_[0]);
     if (ParseRagged(wire, &ragged_.emplace_back())) return absl::OkStatus();
     ragged_.pop_back();
@@ -82,6 +117,7 @@ absl::Status Column::Add(absl::string_view record) {
 }
 
 absl::StatusOr<Array> Column::Finish() {
+  if (!vectors_.empty()) return StackVectors(vectors_, spec_.splits, pool_);
   if (!ragged_.empty()) return StackRagged(ragged_, spec_.splits, pool_);
   if (!sparse_.empty()) return StackSparse(sparse_, pool_);
   return std::move(array_);

@@ -30,6 +30,10 @@ bool ParseFor(const ColumnSpec& spec, absl::string_view record,
 absl::StatusOr<Array> StackRagged(const std::vector<WireRagged>& rows,
                                   DType splits, BufferPool* pool);
 
+// The same for rows that are vectors of one type.
+absl::StatusOr<Array> StackVectors(const std::vector<WireVector>& rows,
+                                   DType splits, BufferPool* pool);
+
 // Stacks sparse tensors into one, which it returns serialised.
 absl::StatusOr<Array> StackSparse(const std::vector<WireSparse>& rows,
                                   BufferPool* pool);
@@ -57,11 +61,15 @@ class Column {
   void Fill(int64_t rows) { rows_ += rows; }
 
   // Whether the records so far must stay in memory until Finish.
-  bool needs_records() const { return !ragged_.empty() || !sparse_.empty(); }
+  bool needs_records() const {
+    return !vectors_.empty() || !ragged_.empty() || !sparse_.empty();
+  }
   absl::StatusOr<Array> Finish();
 
  private:
   char* NextRow() { return data_ + row_bytes_ * rows_++; }
+  // Whether it is the next of `vectors_`. If not, those move to `ragged_`.
+  bool AddVector(absl::string_view record);
   absl::Status ExpectRow(DType dtype, const Dims& dims);
 
   const ColumnSpec& spec_;
@@ -75,6 +83,7 @@ class Column {
   size_t row_bytes_ = 0;
   size_t record_size_ = absl::string_view::npos;
   absl::InlinedVector<char, 32> header_;
+  std::vector<WireVector> vectors_;
   std::vector<WireRagged> ragged_;
   std::vector<WireSparse> sparse_;
 };

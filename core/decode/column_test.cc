@@ -39,6 +39,23 @@ TEST(Column, StacksRaggedRowsUnderOneMoreLevel) {
             "[] {[3] 0,2,3; [4] 0,1,2,3; [3] 5,6,7}");
 }
 
+TEST(Column, StacksVectorsWhetherOrNotAllTakeTheShortCut) {
+  const std::string ours =
+                        PayloadOf(Must(host::RaggedVariant({Vector({5, 6})}))),
+                    with_version = ours + "\x18\x01";
+  WireVector vector;
+  ASSERT_TRUE(ParseRaggedVector(ours, &vector));
+  ASSERT_FALSE(ParseRaggedVector(with_version, &vector));
+  const ColumnSpec spec = {DType::kVariant, {}, DType::kInt64};
+  const Dims batch = {3};
+  for (const std::string* second : {&ours, &with_version}) {
+    Column column(spec, batch, /*pool=*/nullptr);
+    for (const std::string* row : {&ours, second, &ours})
+      ASSERT_TRUE(column.Add(*row).ok());
+    EXPECT_EQ(Show(Must(column.Finish())), "[] {[4] 0,2,4,6; [6] 5,6,5,6,5,6}");
+  }
+}
+
 TEST(Column, StacksSparseRowsInTheLargestShape) {
   const auto row = [](int64_t index, int64_t value, int64_t size) {
     return Must(host::SparseVariants(

@@ -21,6 +21,7 @@ bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
 [[gnu::always_inline]] inline void PrefetchAfter(
     const std::vector<RowsInRead>& by_read, size_t i) {
   constexpr size_t kAhead = 8;
+  constexpr int64_t kMostBytes = 5 << 10;
   const auto start = [&](size_t n) {
     return n < by_read.size() && by_read[n].read
                ? by_read[n].read->PeekStart(by_read[n].in_chunk)
@@ -30,6 +31,13 @@ bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
   if (const auto* sooner = start(i + kAhead)) {
     for (int line = 0; line < 6; ++line)
       __builtin_prefetch(*sooner + 64 * line);
+  }
+  // The processor's own prefetch is slow to start, and stops at each page.
+  if (const auto* next = start(i + 1)) {
+    const int64_t size =
+        std::min(by_read[i + 1].read->element_bytes(), kMostBytes);
+    for (int64_t at = 6 * 64; at < size; at += 64)
+      __builtin_prefetch(*next + at, 0, 2);
   }
 }
 
@@ -47,14 +55,17 @@ absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
   ReadContext& context = loader_.context();
   BufferPool* const pool = context.pool.get();
   ElementBuilder builder(specs_, batch, with_index_, pool);
-  for (size_t i = 0, ahead = 1; i < by_read.size(); ++i) {
+  for (size_t i = 0, ahead = 1, singles = 0; i < by_read.size(); ++i) {
+    if (i >= singles && by_read[i].alone && !loader_.ReadsWait())
+      singles =
+          i + loader_.LoadSingles(absl::MakeConstSpan(by_read).subspan(i));
     if (i + 1 >= ahead && loader_.ReadsWait()) {
       ahead = i + 1 +
               loader_.LoadAhead(absl::MakeConstSpan(by_read).subspan(i + 1));
     }
     if (const RowsInRead& rows = by_read[i];
-        rows.alone && layout_ && !rows.read->requested() &&
-        batch.size() == batch_rank_ &&
+        rows.alone && layout_ && !rows.read->is_single() &&
+        !rows.read->requested() && batch.size() == batch_rank_ &&
         TakesWholeElements(rows, specs_.size() - 2 * with_index_)) {
       Chunk& chunk = rows.read->chunk();
       TFSNAP_ASSIGN(const auto index, context.indexes.Get(&chunk));

@@ -12,8 +12,6 @@ namespace {
 
 // Below this, a segment of its own in the read costs more than a copy.
 constexpr size_t kStraightFrom = 2 << 10;
-// Beyond this, an element is half of its block or more.
-constexpr size_t kLargestAlone = 16 << 10;
 
 // The segments of one read. They fill an image of the file's bytes, but for the
 // holes whose bytes go elsewhere.
@@ -89,30 +87,13 @@ std::optional<FixedLayout> FixedLayout::Of(absl::Span<const ColumnSpec> specs,
   return layout;
 }
 
-bool FixedLayout::TryReadOne(const OpenFile& file, int64_t offset,
-                             absl::Span<char* const> rows) const {
-  char element[kLargestAlone];
-  if (file.Read(offset, element_bytes_, element) != element_bytes_)
-    return false;
-  for (size_t c = 0; c < fields_.size(); ++c) {
-    const Field& field = fields_[c];
-    const char* record = element + field.offset - field.head.size();
-    if (absl::string_view(record, field.head.size()) != field.head ||
-        !VerifyPayload(NextPayload(&record)).ok())
-      return false;
-    std::memcpy(rows[c], element + field.offset, field.size);
-  }
-  return true;
-}
-
 bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
                           int64_t first, int64_t count, BufferPool* pool,
                           Column* columns) const {
+  if (!has_large_values_) return false;
   const Compression compression = chunk.compression();
   const std::shared_ptr<OpenFile> file = chunk.file().Local();
   if (!file) return false;
-  const bool is_alone = count == 1 && element_bytes_ <= kLargestAlone;
-  if (!is_alone && !has_large_values_) return false;
   const size_t begin = FindBlock(index.elements, first);
   const size_t end =
       count == 1 ? begin + 1 : FindBlock(index.elements, first + count - 1) + 1;
@@ -132,15 +113,6 @@ bool FixedLayout::TryRead(const Chunk& chunk, const BlockIndex& index,
                        .Vacancy(fields_[c].dtype, fields_[c].dims)
                        .value_or(nullptr));
     if (!rows.back()) return false;
-  }
-  if (is_alone) {
-    const int64_t offset =
-        index.stored[end] - (index.elements[end] - first) * element_bytes_;
-    if (!chunk.file().BlockMatches(*file, index, begin) ||
-        !TryReadOne(*file, offset, rows))
-      return false;
-    for (size_t c = 0; c < fields_.size(); ++c) columns[c].Fill(1);
-    return true;
   }
 
   const int64_t size = index.stored[end] - index.stored[begin];

@@ -35,11 +35,6 @@ class FixedLayout {
     size_t offset = 0, size = 0;  // Of the values, within the element.
   };
 
-  // One element without the rest of its block, checked by its records'
-  // checksums.
-  bool TryReadOne(const OpenFile& file, int64_t offset,
-                  absl::Span<char* const> rows) const;
-
   std::vector<Field> fields_;
   bool has_large_values_ = false;
   size_t element_bytes_ = 0;

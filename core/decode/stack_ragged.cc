@@ -4,6 +4,7 @@
 
 #include "core/base/coding.h"
 #include "core/base/host.h"
+#include "core/base/size_of.h"
 #include "core/decode/column.h"
 
 namespace tfsnap {
@@ -13,6 +14,10 @@ absl::Status Mismatch() {
   return InvalidArgument(
       "Cannot batch ragged tensors that differ in type, in rank or in their "
       "inner dimensions");
+}
+
+absl::Status TooManyForSplits() {
+  return InvalidArgument("The batch is too large for int32 row splits");
 }
 
 // How many rows the level `depth` of a ragged tensor has.
@@ -28,9 +33,7 @@ absl::StatusOr<Array> JoinSplits(const std::vector<WireRagged>& rows,
   Array holder;
   for (const WireRagged& row : rows) {
     const int64_t base = joined.back(), below = RowsAt(row, depth);
-    if (below > std::numeric_limits<T>::max() - base) {
-      return InvalidArgument("The batch is too large for int32 row splits");
-    }
+    if (below > std::numeric_limits<T>::max() - base) return TooManyForSplits();
     if (depth == 0) {
       joined.push_back(base + below);
       continue;
@@ -79,6 +82,28 @@ absl::StatusOr<Array> JoinValues(const std::vector<WireRagged>& rows,
 }
 
 }  // namespace
+
+absl::StatusOr<Array> StackVectors(const std::vector<WireVector>& rows,
+                                   DType splits, BufferPool* pool) {
+  TFSNAP_ASSIGN(Array starts, NewArray(splits, {SizeOf(rows) + 1}));
+  int64_t count = 0;
+  for (size_t i = 0;; count += rows[i++].count) {
+    if (splits == DType::kInt64) {
+      starts.as<int64_t>()[i] = count;
+    } else if ((starts.as<int32_t>()[i] = count) != count) {
+      return TooManyForSplits();
+    }
+    if (i == rows.size()) break;
+  }
+  TFSNAP_ASSIGN(Array values, NewArray(rows[0].dtype, {count}, pool));
+  char* to = values.data;
+  for (const WireVector& row : rows)
+    to += row.values.copy(to, row.values.size());
+  Arrays parts;
+  parts.push_back(std::move(starts));
+  parts.push_back(std::move(values));
+  return host::RaggedVariant(std::move(parts));
+}
 
 absl::StatusOr<Array> StackRagged(const std::vector<WireRagged>& rows,
                                   DType splits, BufferPool* pool) {

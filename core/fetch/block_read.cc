@@ -40,10 +40,14 @@ absl::Status BlockRead::Read(ReadContext* context) {
       tallied_ < 0 ? index->index.elements : index->index.tokens.at(tallied_);
   const size_t first = FindBlock(units, begin_);
   const size_t end = FindBlock(units, end_ - 1) + 1;
-  first_unit_ = units[first];
+  first_unit_ = is_single() ? begin_ : units[first];
+  element_bytes_ = (index->index.raw[end] - index->index.raw[first]) /
+                   (index->index.elements[end] - index->index.elements[first]);
   elements_ = {};
+  BufferPool* const pool = context->pool.get();
   TFSNAP_TRY(context->disk.Watch(bytes(), [&] {
-    return chunk_->Read(*index, first, end, context->pool.get(), &elements_);
+    return is_single() ? chunk_->ReadOne(index->index, begin_, pool, &elements_)
+                       : chunk_->Read(*index, first, end, pool, &elements_);
   }));
   if (tallied_ < 0) return absl::OkStatus();
   token_starts_ = {0};

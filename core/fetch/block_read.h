@@ -67,10 +67,18 @@ class BlockRead {
     return there ? &elements_.starts[element - first_unit_] : nullptr;
   }
 
+  // Whether it is of one small element, which it then holds without its block.
+  bool is_single() const {
+    constexpr int64_t kLargest = 128 << 10;
+    return tallied_ < 0 && end_ - begin_ == 1 && bytes_ < kLargest &&
+           chunk_->ours();
+  }
+
   Chunk& chunk() const { return *chunk_; }
   int64_t bytes() const { return bytes_; }  // An estimate.
   // The rest is valid after Load.
   int64_t first_unit() const { return first_unit_; }
+  int64_t element_bytes() const { return element_bytes_; }  // On average.
   const std::vector<const char*>& starts() const { return elements_.starts; }
   // Where each element's tokens start, from first_unit(), if they are tallied.
   const Offsets& token_starts() const { return token_starts_; }
@@ -86,7 +94,7 @@ class BlockRead {
   std::timed_mutex mu_;
   std::atomic<bool> requested_{false}, loaded_{false};
   absl::Status status_;
-  int64_t first_unit_ = 0;
+  int64_t first_unit_ = 0, element_bytes_ = 0;
   Elements elements_;
   Offsets token_starts_;
 };

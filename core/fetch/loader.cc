@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 
+#include "core/base/host_limits.h"
 #include "core/base/interrupts.h"
 #include "core/base/shared_by_key.h"
 #include "core/base/store_limits.h"
@@ -53,6 +54,29 @@ size_t Loader::LoadAhead(absl::Span<const RowsInRead> by_read) {
       if (alive) Load(alive.get()).IgnoreError();
     });
   }
+  return count;
+}
+
+size_t Loader::LoadSingles(absl::Span<const RowsInRead> by_read) {
+  // So many reads outweigh the start of a thread.
+  constexpr size_t kReadsForAThread = 32, kMostThreads = 8;
+  if (by_read.size() < 2 * kReadsForAThread) return by_read.size();
+  std::vector<BlockRead*> singles;
+  size_t count = 0;
+  for (int64_t bytes = 0; count < by_read.size() && bytes < kLoadAheadBytes;) {
+    const RowsInRead& rows = by_read[count++];
+    if (!rows.alone || !rows.read->is_single()) continue;
+    singles.push_back(rows.read.get());
+    bytes += rows.read->bytes();
+  }
+  const size_t threads =
+      std::min({singles.size() / kReadsForAThread, kMostThreads,
+                static_cast<size_t>(UsableCores())});
+  // If they turn out to wait for a disk, LoadAhead does better.
+  const auto load = [&](size_t i) {
+    return ReadsWait() ? absl::OkStatus() : Load(singles[i]);
+  };
+  if (threads > 1) ParallelFor(singles.size(), load, threads).IgnoreError();
   return count;
 }
 

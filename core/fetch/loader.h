@@ -29,6 +29,10 @@ class Loader {
   // says how many. Errors are left for Load to give.
   size_t LoadAhead(absl::Span<const RowsInRead> by_read);
 
+  // Loads the first reads of single elements on several cores, if there are
+  // enough, and says how many reads it has looked at. Errors are left for Load.
+  size_t LoadSingles(absl::Span<const RowsInRead> by_read);
+
   ReadContext& context() { return context_; }
 
  private:

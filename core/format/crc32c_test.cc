@@ -33,12 +33,14 @@ TEST(Crc32c, EqualsTheDefinitionAtAnyLengthAlignmentAndCut) {
   std::mt19937 random(1);
   std::string bytes(70'000, '\0');
   for (char& byte : bytes) byte = random();
-  for (size_t size = 0; size < 69'000; size += 1 + size / 3) {
+  for (size_t size = 0; size < 69'000; size += 1 + size / 20) {
     const absl::string_view some(&bytes[random() % 16], size);
     const size_t cut = random() % (size + 1);
     const uint32_t expected = CrcBitByBit(some);
-    EXPECT_EQ(Crc32c(some), expected) << size;
-    EXPECT_EQ(Crc32c(some.substr(cut), Crc32c(some.substr(0, cut))), expected);
+    for (const CrcMethod crc : CrcMethods()) {
+      EXPECT_EQ(crc(some, 0), expected) << size;
+      EXPECT_EQ(crc(some.substr(cut), crc(some.substr(0, cut), 0)), expected);
+    }
   }
 }
 

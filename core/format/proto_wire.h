@@ -45,6 +45,9 @@ inline void PutField(int number, absl::string_view bytes, std::string* out) {
   out->append(bytes.data(), bytes.size());
 }
 
+// Of such a field.
+inline size_t FieldSize(size_t bytes) { return 1 + VarintSize(bytes) + bytes; }
+
 }  // namespace tfsnap
 
 #endif  // TFSNAP_CORE_FORMAT_PROTO_WIRE_H_

@@ -104,36 +104,57 @@ absl::StatusOr<absl::string_view> PlainValues(const WireTensor& wire,
   return wire.content;
 }
 
+namespace {
+
+size_t ContentSize(const Array& array) {
+  if (array.dtype != DType::kString) return array.bytes();
+  size_t size = 0;
+  for (int64_t i = 0, count = array.shape.count(); i < count; ++i) {
+    const size_t length = host::StringAt(array.data, i).size();
+    size += VarintSize(length) + length;
+  }
+  return size;
+}
+
+// Of what PutArray appends.
+size_t ArraySize(const Array& array) {
+  return TensorSize(array.dtype, array.shape, ContentSize(array));
+}
+
+}  // namespace
+
 void PutArray(const Array& array, std::string* out) {
+  const size_t size = ContentSize(array);
+  PutTensorHeader(array.dtype, array.shape, size, out);
   if (array.dtype != DType::kString) {
-    const size_t size = array.bytes();
-    PutTensorHeader(array.dtype, array.shape, size, out);
     out->append(array.data, size);
     return;
   }
-  absl::InlinedVector<absl::string_view, 4> strings(array.shape.count());
-  size_t size = 0;
-  for (size_t i = 0; i < strings.size(); ++i) {
-    strings[i] = host::StringAt(array.data, i);
-    size += VarintSize(strings[i].size()) + strings[i].size();
-  }
-  PutTensorHeader(array.dtype, array.shape, size, out);
-  for (const absl::string_view text : strings) PutVarint(out, text.size());
-  for (const absl::string_view text : strings)
+  const int64_t count = array.shape.count();
+  for (int64_t i = 0; i < count; ++i)
+    PutVarint(out, host::StringAt(array.data, i).size());
+  for (int64_t i = 0; i < count; ++i) {
+    const absl::string_view text = host::StringAt(array.data, i);
     out->append(text.data(), text.size());
+  }
 }
 
 // Stock spells a variant's values out as varints. It reads them as plain bytes
 // just as well, and those are far faster both ways.
 void PutVariant(absl::string_view type_name, absl::Span<const Array> parts,
                 std::string* out) {
-  thread_local std::string inner;
   PutField(1, type_name, out);
   for (const Array& part : parts) {
-    inner.clear();
-    PutArray(part, &inner);
-    PutField(3, inner, out);
+    out->push_back(3 << 3 | 2);
+    PutVarint(out, ArraySize(part));
+    PutArray(part, out);
   }
+}
+
+size_t VariantSize(absl::string_view type_name, absl::Span<const Array> parts) {
+  size_t size = FieldSize(type_name.size());
+  for (const Array& part : parts) size += FieldSize(ArraySize(part));
+  return size;
 }
 
 }  // namespace tfsnap

@@ -27,6 +27,9 @@ void PutArray(const Array& array, std::string* out);
 void PutVariant(absl::string_view type_name, absl::Span<const Array> parts,
                 std::string* out);
 
+// Of what PutVariant appends.
+size_t VariantSize(absl::string_view type_name, absl::Span<const Array> parts);
+
 }  // namespace tfsnap
 
 #endif  // TFSNAP_CORE_FORMAT_TENSOR_VALUES_H_

@@ -19,6 +19,12 @@ bool ParseShape(absl::string_view shape, Dims* dims) {
   });
 }
 
+size_t ShapeSize(absl::Span<const int64_t> dims) {
+  size_t size = 0;
+  for (int64_t dim : dims) size += 3 + VarintSize(dim);
+  return size;
+}
+
 }  // namespace
 
 absl::Status MalformedTensor() {
@@ -73,6 +79,49 @@ bool ParseRagged(const WireTensor& variant, WireRagged* ragged) {
   return ok && named && !ragged->empty();
 }
 
+bool ParseRaggedVector(absl::string_view proto, WireVector* vector) {
+  // A scalar variant and the tag of its content; the type's name and the tag of
+  // its tensors.
+  static constexpr char kScalar[] = "\x08\x15\x12\x00\x22",
+                        kName[] = "\x0a\x13RaggedTensorVariant\x1a";
+  const char *at = proto.data(), *const end = at + proto.size();
+  const auto skip = [&](const auto& text) {
+    constexpr ptrdiff_t kSize = sizeof(text) - 1;
+    return end - at >= kSize &&
+           !std::memcmp((at += kSize) - kSize, text, kSize);
+  };
+  // It gives -1 for one that is cut short, or longer than any record's size.
+  const auto varint = [&]() -> int64_t {
+    for (int64_t value = 0, shift = 0; at < end && shift < 35; shift += 7) {
+      value |= int64_t{*at & 127} << shift;
+      if (!(*at++ & 128)) return value;
+    }
+    return -1;
+  };
+  const auto sizes_the_rest = [&] {
+    const int64_t size = varint();
+    return size == end - at;
+  };
+  if (!skip(kScalar) || !sizes_the_rest() || !sizes_the_rest() ||
+      !skip(kName) || !sizes_the_rest() || !skip("\x08"))
+    return false;
+  const int64_t dtype = varint();
+  if (dtype < 0 || dtype > 127 || !skip("\x12")) return false;
+  const int64_t shape_size = varint();
+  const char* const shape = at;
+  if (!skip("\x12") || varint() != shape_size - 2 || at != shape + 2 ||
+      !skip("\x08"))
+    return false;
+  vector->dtype = static_cast<DType>(dtype);
+  vector->count = varint();
+  if (at - shape != shape_size || !skip("\x22") || !sizes_the_rest())
+    return false;
+  vector->values = {at, static_cast<size_t>(end - at)};
+  return IsPlain(vector->dtype) &&
+         vector->count * static_cast<int64_t>(ValueBytes(vector->dtype)) ==
+             end - at;
+}
+
 bool ParseSparse(const WireTensor& variant, WireSparse* sparse) {
   if (variant.dtype != DType::kVariant || variant.dims != Dims{3}) return false;
   ByteReader in(variant.content);
@@ -113,10 +162,8 @@ void PutTensorHeader(DType dtype, absl::Span<const int64_t> dims,
                      size_t content_size, std::string* out) {
   out->push_back(0x08);
   PutVarint(out, static_cast<int>(dtype));
-  size_t shape_size = 0;
-  for (int64_t dim : dims) shape_size += 3 + VarintSize(dim);
   out->push_back(0x12);
-  PutVarint(out, shape_size);
+  PutVarint(out, ShapeSize(dims));
   for (int64_t dim : dims) {
     out->push_back(0x12);
     out->push_back(1 + VarintSize(dim));
@@ -125,6 +172,12 @@ void PutTensorHeader(DType dtype, absl::Span<const int64_t> dims,
   }
   out->push_back(0x22);
   PutVarint(out, content_size);
+}
+
+size_t TensorSize(DType dtype, absl::Span<const int64_t> dims,
+                  size_t content_size) {
+  return 1 + VarintSize(static_cast<int>(dtype)) + FieldSize(ShapeSize(dims)) +
+         FieldSize(content_size);
 }
 
 }  // namespace tfsnap

@@ -42,6 +42,15 @@ bool ParseTensor(absl::string_view proto, WireTensor* tensor);
 bool ParseRagged(const WireTensor& variant, WireRagged* ragged);
 // Also false if `variant` is anything but one serialised sparse tensor.
 bool ParseSparse(const WireTensor& variant, WireSparse* sparse);
+// A ragged tensor's row that is a vector of plain values.
+struct WireVector {
+  DType dtype;
+  int64_t count;
+  absl::string_view values;
+};
+// A short cut for such a row as we write it. It gives false for all else,
+// whether malformed or not.
+bool ParseRaggedVector(absl::string_view proto, WireVector* vector);
 // Splits a string tensor's content: all the lengths, and then all the bytes.
 bool ParseStrings(const WireTensor& tensor,
                   absl::InlinedVector<absl::string_view, 4>* strings);
@@ -53,6 +62,10 @@ bool ParseTokens(absl::string_view proto, WireTensor* tokens);
 // Appends all of a TensorProto that comes before its `content_size` bytes.
 void PutTensorHeader(DType dtype, absl::Span<const int64_t> dims,
                      size_t content_size, std::string* out);
+
+// Of that header and the content.
+size_t TensorSize(DType dtype, absl::Span<const int64_t> dims,
+                  size_t content_size);
 
 }  // namespace tfsnap
 

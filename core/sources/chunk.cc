@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "absl/algorithm/container.h"
 #include "core/base/files.h"
 #include "core/base/waiting.h"
 #include "core/format/crc32c.h"
@@ -190,6 +191,47 @@ absl::Status Chunk::ReadOurs(const BlockIndex& index, size_t begin, size_t end,
                              components_, /*verify=*/false, &out->starts)));
   }
   if (file_is_used) out->buffers.push_back(std::move(file));
+  return absl::OkStatus();
+}
+
+absl::Status Chunk::ReadOne(const BlockIndex& index, int64_t element,
+                            BufferPool* pool, Elements* out) const {
+  const size_t b = FindBlock(index.elements, element);
+  const int64_t count = index.elements[b + 1] - index.elements[b],
+                place = element - index.elements[b],
+                raw = index.raw[b + 1] - index.raw[b];
+  if (count == 1) return ReadOurs(index, b, b + 1, pool, out);
+  const auto room_for = [&](size_t size) {
+    out->buffers = {{new char[size], std::default_delete<char[]>()}};
+    return out->buffers[0].get();
+  };
+  const std::shared_ptr<OpenFile> local = file_->Local();
+  const int64_t version = local ? local->Version() : 0;
+  if (const size_t size = raw / count; local && file_->IsUniform(version, b)) {
+    // A block that is stored as it is ends with its elements.
+    char* const to = room_for(size);
+    const int64_t offset = index.stored[b + 1] - (count - place) * size;
+    if (local->Read(offset, size, to) == size &&
+        SplitElements({to, size}, 1, components_, /*verify=*/true, &out->starts)
+            .ok())
+      return absl::OkStatus();
+  }
+
+  Elements block;
+  block.starts.reserve(count + 1);
+  TFSNAP_TRY(ReadOurs(index, b, b + 1, pool, &block));
+  std::vector<const char*>& starts = block.starts;
+  starts.push_back(starts[0] + raw);
+  const size_t size = starts[place + 1] - starts[place];
+  out->starts = {
+      static_cast<char*>(std::memcpy(room_for(size), starts[place], size))};
+  const auto differs = [&](const char* start, const char* next) {
+    return static_cast<size_t>(next - start) != size;
+  };
+  if (local &&
+      MayBeInPlace(compression_, index.stored[b + 1] - index.stored[b], raw) &&
+      absl::c_adjacent_find(starts, differs) == starts.end())
+    file_->MarkUniform(version, b, index.blocks());
   return absl::OkStatus();
 }
 

@@ -62,6 +62,11 @@ class Chunk {
   absl::Status Read(const ChunkIndex& index, size_t begin, size_t end,
                     BufferPool* pool, Elements* out) const;
 
+  // Reads one element of a chunk of ours, and keeps no more than that in
+  // memory.
+  absl::Status ReadOne(const BlockIndex& index, int64_t element,
+                       BufferPool* pool, Elements* out) const;
+
  private:
   absl::StatusOr<ChunkIndex> Scan();
   absl::Status ReadOurs(const BlockIndex& index, size_t begin, size_t end,

@@ -44,20 +44,16 @@ bool ChunkFile::remote() {
   return !all_cached_;
 }
 
-bool ChunkFile::BlockMatches(const OpenFile& file, const BlockIndex& index,
-                             size_t b) {
-  const int64_t version = file.Version();
-  if (std::lock_guard lock(mu_); version == matched_version_ && matched_[b])
-    return true;
-  const size_t size = index.stored[b + 1] - index.stored[b];
-  const std::unique_ptr<char[]> block(new char[size]);
-  if (file.Read(index.stored[b], size, block.get()) != size ||
-      Crc32c({block.get(), size}) != index.crcs[b])
-    return false;
+void ChunkFile::MarkUniform(int64_t version, size_t b, size_t blocks) {
   std::lock_guard lock(mu_);
-  if (std::exchange(matched_version_, version) != version)
-    matched_.assign(index.blocks(), false);
-  return matched_[b] = true;
+  if (std::exchange(uniform_version_, version) != version)
+    uniform_.assign(blocks, false);
+  uniform_[b] = true;
+}
+
+bool ChunkFile::IsUniform(int64_t version, size_t b) {
+  std::lock_guard lock(mu_);
+  return version == uniform_version_ && uniform_[b];
 }
 
 absl::Status ChunkFile::CheckSize() const {

@@ -41,10 +41,12 @@ class ChunkFile {
   // from it must be checked, and if that fails, be left to ReadBlocks.
   std::shared_ptr<OpenFile> Local();
 
-  // Whether block `b` of `file` is this chunk's. A record's own checksum shows
-  // damage, but not whose the record is. A block that has matched is read again
-  // only once the file has been written to.
-  bool BlockMatches(const OpenFile& file, const BlockIndex& index, size_t b);
+  // A record's own checksum shows damage, but not whose the record is. So an
+  // element is read without its block only if that block has been checked since
+  // the file was last written to, and has elements of one size, uncompressed.
+  // `version` is the file's from before the block was read.
+  void MarkUniform(int64_t version, size_t b, size_t blocks);
+  bool IsUniform(int64_t version, size_t b);
 
   absl::Status CheckSize() const;
   absl::StatusOr<BlockIndex> ReadIndex() const;
@@ -67,8 +69,8 @@ class ChunkFile {
 
   std::mutex mu_;  // Guards the rest.
   std::shared_ptr<OpenFile> kept_;
-  std::vector<bool> matched_;  // By block, for one version of the file.
-  int64_t matched_version_ = -1;
+  std::vector<bool> uniform_;  // By block, for one version of the file.
+  int64_t uniform_version_ = -1;
 };
 
 }  // namespace tfsnap

@@ -63,14 +63,11 @@ absl::Status EncodedElement::Add(const Array& array) {
 }
 
 absl::Status EncodedElement::AddRagged(absl::Span<const Array> parts) {
-  // Each level begins with its size, so it is put together from the inside.
-  variant_.clear();
-  PutVariant(kRaggedTypeName, parts, &variant_);
-  const size_t start = BeginRecord();
-  PutTensorHeader(DType::kVariant, {},
-                  VarintSize(variant_.size()) + variant_.size(), &bytes_);
-  PutVarint(&bytes_, variant_.size());
-  bytes_ += variant_;
+  const size_t start = BeginRecord(),
+               size = VariantSize(kRaggedTypeName, parts);
+  PutTensorHeader(DType::kVariant, {}, VarintSize(size) + size, &bytes_);
+  PutVarint(&bytes_, size);
+  PutVariant(kRaggedTypeName, parts, &bytes_);
   return EndRecord(
       start, parts.size() == 1 ? TokensIn(parts[0]) : IndexBuilder::kNotTokens);
 }

@@ -33,7 +33,7 @@ class EncodedElement {
   size_t BeginRecord();
   absl::Status EndRecord(size_t start, int64_t tokens);
 
-  std::string bytes_, variant_;
+  std::string bytes_;
   std::vector<int64_t> tokens_;
   std::vector<uint32_t> crcs_;
   Arrays parts_;

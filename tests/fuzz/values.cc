@@ -35,6 +35,12 @@ void Tensors(absl::string_view input) {
   WireRagged ragged;
   absl::InlinedVector<absl::string_view, 4> strings;
   ParseTokens(input, &tensor);
+  if (WireVector vector; ParseRaggedVector(input, &vector)) {
+    Expect(ParseTensor(input, &tensor) && ParseRagged(tensor, &ragged) &&
+           ragged.size() == 1 && ragged[0].dtype == vector.dtype &&
+           ragged[0].dims == Dims{vector.count} &&
+           ragged[0].content == vector.values);
+  }
   if (!ParseTensor(input, &tensor)) return;
   Expect(tensor.count >= 0 && tensor.count <= SizeOf(input));
   ParseRagged(tensor, &ragged);
