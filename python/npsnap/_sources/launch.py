@@ -30,6 +30,8 @@ _PROGRAM = (
 )
 # With one hash seed, sets have the same order in every helper.
 _SETTINGS = {"PYTHONHASHSEED": "0", processes.HELPER: "1", **processes.NO_GPUS}
+# glibc would give the buffers of each picture back to the system, and fault them in for the next.
+_SETTINGS |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 COMMAND = ["env", *map("=".join, _SETTINGS.items()), sys.executable, "-u", "-c", _PROGRAM]
 
 
