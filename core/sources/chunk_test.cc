@@ -1,5 +1,7 @@
 #include "core/sources/chunk.h"
 
+#include <fcntl.h>
+
 #include "core/format/record.h"
 #include "core/testing/arrays.h"
 #include "core/testing/checks.h"
@@ -54,7 +56,7 @@ TEST_F(OneElement, InACompressedBlock) {
 
 TEST_F(OneElement, ThatIsDamagedAfterItsBlockWasChecked) {
   ExpectEach({{1, 2}, {3, 4}}, Compression::kNone);
-  FlipByte(chunk_->path(), 30);
+  ASSERT_TRUE(OpenFile::At(chunk_->path(), O_WRONLY)->Write(30, "x"));
   EXPECT_TRUE(Fails(Read(0), Code::kDataLoss, "fails its checksum"));
 }
 
