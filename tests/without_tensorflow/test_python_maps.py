@@ -1,11 +1,14 @@
 """`map` and `filter` with plain Python functions."""
 
+import importlib
 import io
 import os
 import pickle
 import random
 import re
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -104,9 +107,18 @@ def test_a_row_that_raises_is_named_and_can_be_left_out(hundred):
     assert lists(dataset.ignore_errors()) == [100 // (n - 70) for n in range(100) if n != 70]
 
 
-def test_a_result_of_another_kind_is_refused(hundred):
-    with pytest.raises(errors.InvalidArgumentError, match=r"\b70\b"):
-        list(npsnap.load(hundred).map(lambda n: 0.5 if n == 70 else 1))
+def test_a_result_of_another_kind_is_left_out_only_under_a_given_spec(hundred):
+    def sized(**options):
+        return npsnap.load(hundred).map(lambda n: np.ones(1 + n // 70), **options).ignore_errors()
+
+    with pytest.raises(errors.InvalidArgumentError, match=r"\b70\b.*output_signature"):
+        list(sized())
+    assert len(list(sized(output_signature=Column("float64", [1])))) == 70
+
+
+def test_an_exit_or_a_verdict_that_is_none_is_an_error(hundred):
+    with pytest.raises(errors.InvalidArgumentError, match="SystemExit"):
+        list(npsnap.load(hundred).map(lambda n: sys.exit(1)))
     with pytest.raises(errors.InvalidArgumentError, match="True or False"):
         list(npsnap.load(hundred).filter(lambda n: None))
 
@@ -132,6 +144,57 @@ def test_a_helper_in_trouble_names_its_row_and_loses_none(trouble, error, hundre
     assert re.search(r"\b70\b", str(raised.value))
     mended.touch()
     assert np.concatenate([*got, *iterator]).tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("drops", [False, True])
+def test_a_map_after_a_share_is_tried_on_the_share(drops, hundred):
+    share = npsnap.load(hundred).take(96).batch(8, drops).host_shard(1, 2)
+    assert lists(share.map(lambda b: b.reshape(2, 2))) == [b.reshape(2, 2).tolist() for b in share]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_parallel_calls": 1}, {"seed": 1}, {"timeout": 9}])
+def test_any_object_passes_from_one_map_to_the_next(options, hundred):
+    for first, second in ((options, {}), ({}, options)):
+        dataset = npsnap.load(hundred).take(2).map(lambda n: {n}, **first).map(len, **second)
+        assert lists(dataset) == [1, 1]
+
+
+def test_generators_repeat_wherever_they_are_held_and_without_a_seed(
+    hundred, tmp_path, monkeypatch
+):
+    (tmp_path / "held_draws.py").write_text(
+        "import random, types, numpy as np\n"
+        "HELD = types.SimpleNamespace(all=[random.Random(), np.random.default_rng(0)])\n"
+        "class Kind: own = np.random.RandomState()\n"
+        "def draw(): return [each.random() for each in (*HELD.all, Kind.own)]\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    draw = importlib.import_module("held_draws").draw
+
+    def build():
+        captured = np.random.default_rng()
+        return iter(npsnap.load(hundred).map(lambda n: [*draw(), captured.random()]))
+
+    first, restored = build(), build()
+    restored.load_state_dict(first.state_dict())
+    draws = lists(first)
+    assert draws == lists(restored) and len(set(np.ravel(draws))) == 400
+
+
+def test_a_data_loader_takes_stored_rows_and_refuses_a_shuffle(hundred):
+    loader = pytest.importorskip("torch.utils.data").DataLoader
+    assert lists(loader(npsnap.load(hundred).take(4), batch_size=2)) == [[0, 1], [2, 3]]
+    with pytest.raises(TypeError, match="one order in every epoch"):
+        list(loader(npsnap.load(hundred).global_shuffle(1), batch_size=2))
+
+
+def test_helpers_start_from_a_python_whose_path_has_an_equals_sign(hundred, tmp_path):
+    (tmp_path / "run=1").symlink_to(sys.prefix)
+    code = "import sys, npsnap; print(sum(npsnap.load(sys.argv[1]).map(abs)), sys.executable)"
+    output = subprocess.check_output(
+        [tmp_path / "run=1/bin/python", "-c", code, hundred], text=True
+    )
+    assert output.startswith("4950") and "run=1" in output
 
 
 def test_a_filter_can_be_shuffled_and_shared(hundred):

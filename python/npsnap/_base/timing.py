@@ -34,3 +34,6 @@ LEASE_EXPIRY = 8 * _SCALE
 
 # Before `load` first logs that it is waiting for a save to begin.
 FIRST_LOG = 5 * _SCALE
+
+# In a reader, a Python function that takes longer counts as hung, unless the user says otherwise.
+LONGEST_CALL_S = 300.0

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from npsnap._base import arguments
+from npsnap._base.timing import LONGEST_CALL_S
 from npsnap._engine import trial
 from npsnap._engine.reshaping import BaseFunction
 from npsnap._native.module import core
@@ -22,7 +23,7 @@ from npsnap._sources.fields import Field, Layout
 from npsnap._sources.function_hash import function_hash
 from npsnap._sources.reader_calls import VERDICT, Functions, replaced
 
-_LONGEST_CALL_S = 10 * 365 * 86400.0  # For a timeout of None.
+_NO_TIMEOUT_S = 10 * 365 * 86400.0
 LENGTH = Layout(Field(fields.as_numpy("int64"), ()), one_each=True, is_given=True)
 __all__ = ["LENGTH", "VERDICT", "Limits", "PythonFunction"]
 
@@ -37,7 +38,13 @@ class Limits:
         seconds = arguments.seconds(timeout)
         is_open = num_processes is None or num_processes == -1  # That is stock's AUTOTUNE.
         most = 0 if is_open else arguments.integer("num_parallel_calls", num_processes, 1, 4096)
-        return cls(_LONGEST_CALL_S if seconds is None else seconds, most)
+        return cls(_NO_TIMEOUT_S if seconds is None else seconds, most)
+
+    def joined(self, other: "Limits") -> "Limits":
+        """For two functions in one call. What the user has given counts."""
+        timeouts = [each.timeout for each in (self, other) if each.timeout != LONGEST_CALL_S]
+        processes = [each.num_processes for each in (self, other) if each.num_processes]
+        return Limits(sum(timeouts) or LONGEST_CALL_S, min(processes, default=0))
 
 
 class _Team:
@@ -115,7 +122,8 @@ class PythonFunction(BaseFunction):
         """For the same elements under another schema."""
         if before == self.before:
             return self
-        return self._settled(before=before, _team=self._team.but(schema=before))
+        changed = self._but if self._is_probe else self._settled
+        return changed(before=before, _team=self._team.but(schema=before))
 
     def _settled(self, **attributes: Any) -> "PythonFunction":
         """A copy that needs no trial of its own."""
@@ -131,16 +139,22 @@ class PythonFunction(BaseFunction):
         team = self._team.but(schema=schema, path=(*path, *inner), keeps_rest=not alone)
         return self._settled(before=schema, given=layout, _team=team)
 
-    def can_go_on_with(self, limits: Limits) -> bool:
-        return self.given is None and limits == self.limits and not self._team.functions.path
+    @property
+    def can_go_on(self) -> bool:
+        return self.given is None and not self._team.functions.path
 
-    def then(self, python: Callable[..., Any], layout: Layout | None) -> "PythonFunction":
+    def then(
+        self, python: Callable[..., Any], layout: Layout | None, limits: Limits, seed: int | None
+    ) -> "PythonFunction":
         """Both in one call, so that what passes between them can be any object."""
         if not callable(python):
             raise TypeError(f"Expected a function; got {type(python).__name__}.")
         name = f"{self.name}, {getattr(python, '__name__', type(python).__name__)}"
-        team = self._team.but(pickles=(*self._team.functions.pickles, launch.pickled(python)))
-        joined = self._but(name=name, given=layout, _team=team)
+        limits, pickles = self.limits.joined(limits), self._team.functions.pickles
+        functions = self._team.but(pickles=(*pickles, launch.pickled(python))).functions
+        team = _Team(functions, self._team.setting, limits.num_processes)
+        draws = self.draws if seed is None else [Draw(True, derive_seed(self.draws[0].salt, seed))]
+        joined = self._but(name=name, given=layout, limits=limits, draws=draws, _team=team)
         vars(joined).pop("is_surely_random", None)
         return joined
 

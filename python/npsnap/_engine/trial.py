@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 from npsnap._base import errors
 from npsnap._engine.pipeline import Pipeline
 from npsnap._plan import schema as schemas
-from npsnap._plan.compiler import at_epoch
+from npsnap._plan.compiler import at_epoch, share_in
 from npsnap._plan.step import Call, Step
 from npsnap._plan.steps import Cache, Map, Shuffle, Subsequence
-from npsnap._plan.steps.share import Share
 from npsnap._sources import fields
 from npsnap._sources.failures import UnfitError
 from npsnap._sources.fields import Field, NoValueError, Structure
 from npsnap._sources.reader_calls import Outcome
 
-# These are counts and not times, since every host must find the same. More rows are tried if the
-# first have only errors, nulls or empty lists.
-_ROWS, _MOST_ROWS = 32, 2048
+# These are counts and not times, since every host must find the same. More are tried if the first
+# have only errors, nulls or empty lists.
+_ROWS, _MOST_ROWS, _BATCHES, _MOST_BATCHES = 32, 2048, 4, 32
 
 
 class Trial(NamedTuple):
@@ -27,9 +26,10 @@ class Trial(NamedTuple):
 
 
 def _outcomes(before: Step, probe: Any, count: int) -> list[Outcome | errors.Error]:
-    """A buffer would have to fill first, and a share differs from host to host."""
-    plain = before.changed(lambda s: s.before if isinstance(s, Shuffle | Cache | Share) else s)
-    first = Subsequence(inputs=(plain,), call=Call("take", {}), numbers=(count,))
+    """A buffer would have to fill first, so it is left out. No step can choose after a share."""
+    first = before.changed(lambda s: s.before if isinstance(s, Shuffle | Cache) else s)
+    if not share_in(first):
+        first = Subsequence(inputs=(first,), call=Call("take", {}), numbers=(count,))
     step = Map.of(first, Pipeline(first).host, Call("map", {"map_func": probe}))
     elements, outcomes = Pipeline(at_epoch(step, 0)).elements(), []
     for _ in range(count):
@@ -61,10 +61,10 @@ def _trial_of(good: list[Outcome], before: Step) -> Trial:
 def run_trial(before: Step, probe: Any) -> Trial:
     """`probe` is the function, in the form that gives pickled outcomes."""
     try:
-        for count in (1, 8) if before.batch_levels else (_ROWS, _MOST_ROWS):
+        for count in (_BATCHES, _MOST_BATCHES) if before.batch_levels else (_ROWS, _MOST_ROWS):
             outcomes = _outcomes(before, probe, count)
             good = [each for each in outcomes if isinstance(each, Outcome)]
-            if outcomes and not good and count >= _ROWS:
+            if outcomes and not good:
                 break
             with contextlib.suppress(NoValueError):
                 return _trial_of(good, before)

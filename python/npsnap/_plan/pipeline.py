@@ -111,9 +111,9 @@ class BasePipeline:
             logger.warning(
                 "tfsnap: every host computes every row of %s, and not only its own. That is so for "
                 "a map after `batch` that may mix the rows, and for one whose results a filter, a "
-                "padded width or ignore_errors needs. Move the map before `batch` and after those "
-                "steps, or after `host_shard` to give it only the host's rows, or do it when you "
-                "save the snapshot.",
+                "packer, a padded width or ignore_errors needs. Move the map before `batch` and "
+                "after those steps, or after `host_shard` to give it only the host's rows, or do "
+                "it when you save the snapshot.",
                 " and ".join(self.program.repeated),
             )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from npsnap._base import arguments, errors
+from npsnap._base.timing import LONGEST_CALL_S
 from npsnap._engine import specs
 from npsnap._engine.pipeline import Pipeline
 from npsnap._open import about
@@ -26,7 +27,6 @@ from npsnap._read.iterator import Iterator
 if TYPE_CHECKING:
     from npsnap._write.source_dataset import SourceDataset
 
-_TIMEOUT_S = 300.0
 _MOST = 2**63 - 1
 
 
@@ -67,6 +67,16 @@ class Dataset:
         array([7, 0, 9])
         """
         return self._indexer(index)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """PyTorch's `DataLoader` asks for a batch's elements by this."""
+        if not self._pipeline.is_stored or self._pipeline.counts_epochs:
+            raise TypeError(
+                "A DataLoader takes elements by their indices. So it would give a shuffled dataset "
+                "in one order in every epoch, and cannot run a map or a share. Leave it out, and "
+                "iterate over `dataset.batch(n)`, which reads ahead by itself."
+            )
+        return [self[index] for index in indices]
 
     def cardinality(self) -> int:
         """How many elements it has: -1 if they are endless, and -2 if that is not known."""
@@ -152,7 +162,7 @@ class Dataset:
         *,
         seed: int | None = None,
         output_signature: Any = None,
-        timeout: float | None = _TIMEOUT_S,
+        timeout: float | None = LONGEST_CALL_S,
     ) -> "Dataset":
         """Applies a Python function to each element, in a helper process on each core.
 
@@ -175,7 +185,7 @@ class Dataset:
         )
 
     def filter(
-        self, predicate: Callable[..., Any], *, timeout: float | None = _TIMEOUT_S
+        self, predicate: Callable[..., Any], *, timeout: float | None = LONGEST_CALL_S
     ) -> "Dataset":
         """Keeps the elements for which a Python function returns True. It runs as a `map` does.
 
@@ -404,7 +414,9 @@ class Dataset:
         rows = self if no_padding else self._with_dense_rows()
         return rows._then(
             "bucket_by_sequence_length",
-            element_length_func=_functions().length(rows._plan, element_length_func, _TIMEOUT_S),
+            element_length_func=_functions().length(
+                rows._plan, element_length_func, LONGEST_CALL_S
+            ),
             bucket_boundaries=list(bucket_boundaries),
             bucket_batch_sizes=list(bucket_batch_sizes),
             padded_shapes=padded_shapes,

@@ -38,6 +38,7 @@ def mapped(
 
     if isinstance(plan, Map) and isinstance(earlier := plan.function, PythonFunction):
         counts_epochs = plan.counter and plan.counter.pinned is None
-        if counts_epochs and seed is None and earlier.can_go_on_with(limits):
-            return step(plan.before, earlier.then(python, layout)).but(counter=plan.counter)
+        if counts_epochs and earlier.can_go_on:
+            joined = earlier.then(python, layout, limits, seed)
+            return step(plan.before, joined).but(counter=plan.counter)
     return step(plan, PythonFunction(python, plan, layout, limits, seed))

@@ -6,6 +6,7 @@ large or deep values. function_hash.py has the hash by which other snapshots are
 
 import contextlib
 import functools
+import gc
 import hashlib
 import itertools
 import pathlib
@@ -112,10 +113,30 @@ def strings_in(value: Any) -> list[str]:
     return list(dict.fromkeys(plain for plain in _walk(value) if isinstance(plain, str)))
 
 
-def users_globals() -> list[Any]:
-    """The values in the imported modules that are not from a library."""
-    modules = (m for m in list(sys.modules.values()) if type(m) is types.ModuleType)
-    return [v for m in modules if is_users(vars(m).get("__file__")) for v in vars(m).values()]
+def _may_hold_users_values(value: Any) -> bool:
+    if isinstance(value, types.FunctionType):
+        return is_users(value.__code__.co_filename)
+    if issubclass(type(value), type):
+        return is_users(getattr(sys.modules.get(value.__module__), "__file__", None))
+    return not isinstance(value, types.ModuleType)
+
+
+def users_generators() -> list[Any]:
+    """The random generators that the user's imported modules hold, nearest first."""
+    modules = (m for _, m in sorted(sys.modules.items()) if type(m) is types.ModuleType)
+    own = (vars(m) for m in modules if is_users(vars(m).get("__file__")))
+    values = [v for names in own for name, v in names.items() if not name.startswith("__")]
+    seen = {id(vars(m)) for m in sys.modules.values() if type(m) is types.ModuleType}
+    found = []
+    for value in values:  # It grows.
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if is_generator(value):
+            found.append(value)
+        elif len(values) < _MOST_VALUES and _may_hold_users_values(value):
+            values += gc.get_referents(value)[:_MOST_ITEMS]
+    return found
 
 
 def users_functions(wrapper: Any, depth: int = 0) -> Iterator[Any]:

@@ -79,9 +79,9 @@ def _work(channel: wire.Channel) -> None:
         from npsnap._sources import code_hash, portions, reader_calls, seeding, trial
 
         work, generators = unpickled(job)
-        if isinstance(work, reader_calls.Functions):
-            generators += work.load(unpickled)
-        seeder = seeding.Seeder(generators + code_hash.users_globals())
+        is_readers = isinstance(work, reader_calls.Functions)
+        generators += work.load(unpickled) if is_readers else []
+        seeder = seeding.Seeder(generators + code_hash.users_generators(), by_state=not is_readers)
     except Exception as error:
         return _fail(
             channel,
@@ -89,7 +89,7 @@ def _work(channel: wire.Channel) -> None:
             "A helper process cannot load the function or its inputs. Each module that they use "
             f"must be there to import on this host. {failures.describe(error)}",
         )
-    if isinstance(work, reader_calls.Functions):
+    if is_readers:
         return work.serve(channel, seeder)
     layout = _Unpickler(job).load()
     job.close()

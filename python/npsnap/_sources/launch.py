@@ -32,7 +32,9 @@ _PROGRAM = (
 _SETTINGS = {"PYTHONHASHSEED": "0", processes.HELPER: "1", **processes.NO_GPUS}
 # glibc would give the buffers of each picture back to the system, and fault them in for the next.
 _SETTINGS |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
-COMMAND = ["env", *map("=".join, _SETTINGS.items()), sys.executable, "-u", "-c", _PROGRAM]
+# `env` would take a path with "=" in it for one more setting.
+COMMAND = ["env", *map("=".join, _SETTINGS.items()), "sh", "-c", 'exec "$0" "$@"']
+COMMAND += [sys.executable, "-u", "-c", _PROGRAM]
 
 
 class _Pickler(cloudpickle.Pickler):

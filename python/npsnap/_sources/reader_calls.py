@@ -19,6 +19,7 @@ from npsnap._sources.fields import Field, Layout
 from npsnap._sources.seeding import Seeder
 
 PICKLED = Layout(Field(fields.STRING, ()), one_each=True)  # Of what a trial's calls give.
+_NO_RESULT = object()
 VERDICT = Layout(Field(np.dtype(bool), ()), one_each=False)  # No map has this.
 
 
@@ -99,15 +100,32 @@ class Functions:
             layout, encode = _encoder(request[0])
             for records in request[1:]:
                 row: encoding.Row = []
+                result = _NO_RESULT
                 try:
-                    encode(self._compute(records, seeder, layout is None), row)
-                except Exception as error:
+                    encode(result := self._compute(records, seeder, layout is None), row)
+                except (Exception, SystemExit) as error:
+                    if (
+                        result is not _NO_RESULT
+                        and layout
+                        and not layout.is_given
+                        and layout != VERDICT
+                    ):
+                        return _refuse(channel, error)
                     is_hosts = failures.is_of_host(error)
                     code = failures.UNAVAILABLE if is_hosts else failures.INVALID_ARGUMENT
                     body = [wire.INT.pack(code), wire.utf8(failures.describe(error))]
                     channel.send(wire.BAD_INPUT, (0, 0), body)
                 else:
                     channel.send(wire.ROWS, (0, 0), wire.rows_body("", wire.INT.pack(0), row))
+
+
+def _refuse(channel: wire.Channel, misfit: BaseException) -> None:
+    """The row may be good and the inferred spec wrong, so `ignore_errors` must not pass over it."""
+    text = (
+        f"{failures.describe(misfit)} That spec is inferred from the first results. Make the "
+        "results alike, or pass `output_signature` to `map`, with None for a size that varies."
+    )
+    channel.send(wire.FAILURE, (0, 0), [wire.INT.pack(failures.INVALID_ARGUMENT), wire.utf8(text)])
 
 
 def replaced(nest: Any, key: Any, part: Any) -> Any:

@@ -40,8 +40,18 @@ def _state(generator: Any) -> Any:
 
 
 class Seeder:
-    def __init__(self, values: list[Any]):
-        self._own = [(g, _number(_copy_of_state(g))) for g in filter(is_generator, values)]
+    """Generators that come in equal states draw alike.
+
+    With `by_state` that state chooses their numbers. Without, only their order does, since one that
+    was given no seed comes in another state after a restore.
+    """
+
+    def __init__(self, generators: list[Any], *, by_state: bool):
+        shared = (random.random.__self__, np.random.random.__self__)  # type: ignore[attr-defined]
+        own = [g for g in generators if not any(g is each for each in shared)]
+        states = [_number(_copy_of_state(g)) for g in own]
+        keys = states if by_state else [-1 - list(dict.fromkeys(states)).index(s) for s in states]
+        self._own = list(zip(own, keys, strict=True))
 
     def states(self) -> list[bytes]:
         """Of all the generators, to tell whether a function draws from any."""
@@ -50,14 +60,14 @@ class Seeder:
         return [_copy_of_state(each) for each in (*shared, *(g for g, _ in self._own))]
 
     def seed(self, seed: int, *place: int) -> None:
-        """`seed` is for the global generators. The others go by the states that they came in."""
+        """`seed` is for the global generators."""
         number = _number(seed, place)
         random.seed(number)
         np.random.seed(divmod(number, 1 << 32))
         if torch := sys.modules.get("torch"):
             torch.default_generator.manual_seed(number)
-        for generator, first_state in self._own:
-            number = _number(first_state, place)
+        for generator, key in self._own:
+            number = _number(key, place)
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = type(generator.bit_generator)(number).state
             elif _is_pytorchs(generator):
