@@ -139,8 +139,6 @@ void Layouts(absl::string_view input) {
       Expect(wire.content == rows.Row(n).plain());
     }
   };
-  // A single element is checked by its own records, whatever lies around it.
-  if (batch[0] == 1) return expect_row(0, element.data());
   for (int64_t n = 0; n < batch[0]; ++n) {
     const size_t b = FindBlock(index.elements, first + n);
     const auto raw = RawInPlace(
