@@ -137,9 +137,10 @@ def _class_of(bases: tuple[type, ...]) -> Any:
 
 
 def make(kind: type[Error], message: str, *also: type[ValueError]) -> Error:
+    bases: Any = (*([_tensorflows(kind.error_code)] if _tensorflows else []), kind, *also)
     if _tensorflows:
-        return _class_of((_tensorflows(kind.error_code), kind, *also))(None, None, message)
-    return (_class_of((kind, *also)) if also else kind)(message)
+        return _class_of(bases)(None, None, message)
+    return (_class_of(bases) if also else kind)(message)
 
 
 def from_code(code: int, message: str, *also: type[ValueError]) -> Error:
