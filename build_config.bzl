@@ -7,11 +7,11 @@ reads it, so it holds only literals."""
 CORE_UNITS = {
     "stream": ["core/stream"],
     "reading": ["core/sources", "core/view", "core/fetch", "core/decode"],
-    "base": ["core/base", "core/order", "core/format", "core/write", "core/helpers", "core/s3"],
+    "base": ["core/base", "core/order", "core/format", "core/images", "core/write", "core/helpers", "core/s3"],
 }
 OP_UNITS = {
     "datasets": ["kernels/datasets", "kernels/migrations"],
-    "writing": ["kernels/write", "kernels/python"],
+    "writing": ["kernels/write", "kernels/python", "kernels/functions"],
     "others": ["kernels/common", "kernels/host", "kernels/slices", "kernels/s3", "ops"],
 }
 MODULE_UNITS = {"binding": ["binding", "core/standalone"]}
@@ -21,7 +21,8 @@ INCLUDES = ["external/curl/include", "external/snappy", "external/zlib", "includ
 
 # NDEBUG matches TensorFlow's own build, whose inline code it changes.
 # Without -fno-semantic-interposition, -fPIC keeps functions from being inlined.
-COPTS = ["-O2", "-fPIC", "-fno-semantic-interposition", "-DNDEBUG"]
+# A fused multiply and add would give a resized picture other bits than stock's.
+COPTS = ["-O2", "-fPIC", "-fno-semantic-interposition", "-DNDEBUG", "-ffp-contract=off"]
 
 # TensorFlow's headers raise many warnings once they are inlined.
 OP_COPTS = ["-w"]

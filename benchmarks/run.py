@@ -16,6 +16,7 @@ from pathlib import Path
 from absl import app
 
 import cluster
+import everyday
 import language
 import object_store
 import pipelines
@@ -29,6 +30,9 @@ import writing
 SECTIONS = {
     section.__name__: section
     for section in (
+        everyday.everyday,
+        everyday.everyday_peers,
+        everyday.everyday_memory,
         pipelines.pipelines,
         pipelines.restore_late,
         language.splitting,

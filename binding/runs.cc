@@ -72,6 +72,8 @@ class BoundRun {
     });
   }
 
+  std::vector<int64_t> Times() { return (*run_)->times().Nanoseconds(); }
+
  private:
   absl::Status CheckProcess() const {
     if (run_.is_here()) return absl::OkStatus();
@@ -133,16 +135,16 @@ void DefineRuns(nb::module_& module) {
       .def_rw("least_epoch", &BoundProgram::least_epoch)
       .def_rw("counts_after", &BoundProgram::counts_after)
       .def_rw("end_counts", &BoundProgram::end_counts)
-
       .def_rw("threads", &BoundProgram::threads)
-
+      .def_rw("is_timed", &BoundProgram::is_timed)
       .def_rw("together", &BoundProgram::together)
       .def_rw("repeatable", &BoundProgram::repeatable);
   nb::class_<BoundRun>(module, "Run")
       .def(nb::init<std::shared_ptr<const BoundProgram>, const std::string&,
                     int>())
       .def("next", &BoundRun::Next)
-      .def("state", &BoundRun::State);
+      .def("state", &BoundRun::State)
+      .def("times", &BoundRun::Times);
 }
 
 }  // namespace tfsnap

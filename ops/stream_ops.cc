@@ -36,6 +36,8 @@ void DefinePlan(OpBuilder& op) {
       .Attr("Tlist: list(type) >= 1")
       .Attr("functions: list(func) >= 0")
       .Attr("places: list(string) = []")
+      .Attr("labels: list(string) = []")
+      .Attr("is_timed: bool = false")
       .Attr("forms: int >= 0 = 0")
       .Attr("exported: bool = false")
       .Attr("shared: bool = false")
@@ -78,6 +80,14 @@ REGISTER_OP("TfsnapState")
     .Output("state: string")
     .SetIsStateful()
     .SetShapeFn(tensorflow::shape_inference::ScalarShape);
+
+// How long each stage of the loop with a key has worked, if it `is_timed`.
+REGISTER_OP("TfsnapStepTimes")
+    .Input("loop: string")
+    .Output("nanoseconds: int64")
+    .Output("setbacks: string")
+    .SetIsStateful()
+    .SetShapeFn(tensorflow::shape_inference::UnknownShape);
 
 // Says how many elements a loop that reports back has had from its iterator.
 REGISTER_OP("TfsnapReceived")

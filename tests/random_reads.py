@@ -215,6 +215,18 @@ def check_resumes(seed, path):
     assert [*map(joined, shares)] == [joined([batch]) for batch in batches[step:]], (step, chosen)
 
 
+def _through_text(rng, numbers):
+    """Some of the strings are empty, and so are some of the lists."""
+    strings = tf.strings
+    flat = tf.reshape(numbers, [-1])
+    text = strings.reduce_join(tf.where(flat > 0.3, strings.as_string(flat), ""), separator=" ")
+    words = strings.split(text, rng.choice([None, " ", "."]))
+    words = rng.choice([lambda: words, lambda: strings.ngrams(words, 2), lambda: words[1:]])()
+    ids = strings.to_hash_bucket_fast(words, 5)
+    counted = rng.choice([lambda: ids, lambda: tf.math.bincount(ids, minlength=5, maxlength=5)])()
+    return tf.cast(counted, tf.float32)
+
+
 def random_expression(rng, leaves):
     """A tensor made of others by random ops, among them those that treat a batch otherwise."""
     a, b = rng.choice(leaves), rng.choice(leaves)
@@ -246,6 +258,10 @@ def random_expression(rng, leaves):
             lambda: a + tf.cast(tf.shape(b)[0], tf.float32),
             lambda: tf.cond(tf.reduce_sum(b) > 1, lambda: a, lambda: -a),
             lambda: tf.broadcast_to(a, [2, *a.shape]),
+            lambda: tf.cond(tf.reduce_sum(b) > 1, lambda: tf.sort(a), lambda: a),
+            lambda: tf.boolean_mask(tf.reshape(a, [-1]), tf.reshape(a, [-1]) > 0.3),
+            lambda: tf.roll(a, tf.cast(tf.reduce_sum(b), tf.int32), axis or 0),
+            lambda: _through_text(rng, a),
         ]
     )()
 
@@ -267,13 +283,13 @@ def random_function(seed):
 
 
 def check_function(seed, path):
-    """Says whether the function has run on batches. Its values are exact in floats."""
+    """Says whether the function has a batched form. Its values are exact in floats."""
     ours, stock = (
         d.map(random_function(seed)).ragged_batch(random.Random(seed).choice([1, 2, 3, 16]))
         for d in (tfsnap.load(path), source())
     )
     assert outcomes(iter(ours)) == outcomes(iter(stock)), ours.explain()
-    return "on batches" in ours.explain()
+    return "row by row  " not in ours.explain()
 
 
 def main():

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfsnap
+from function_checks import assert_same, how, row_by_row
 from support import Dataset, ints
 from tfsnap._functions import batched_ops
 
@@ -16,6 +17,8 @@ def example(n):
     feature = {
         "a": tf.train.Feature(int64_list={"value": [n, n + 1]}),
         "b": tf.train.Feature(bytes_list={"value": [b"x" * n]}),
+        "list": tf.train.Feature(int64_list={"value": range(n % 4)}),
+        "words": tf.train.Feature(bytes_list={"value": [b"", b"a", b"bc"][: n % 3 * (n > 7)]}),
     }
     return tf.train.Example(features={"feature": feature}).SerializeToString()
 
@@ -196,20 +199,7 @@ def with_state():
 
 
 def assert_like_stocks(ours, stock):
-    assert ours.element_spec == stock.element_spec
-    for ours_batch, stock_batch in zip(ours, stock, strict=True):
-        for a, b in zip(
-            *(tf.nest.flatten(x, True) for x in (ours_batch, stock_batch)), strict=True
-        ):
-            assert a.shape == b.shape
-            if a.dtype.is_floating:
-                np.testing.assert_allclose(a, b, 1e-5, 1e-5)
-            else:
-                np.testing.assert_array_equal(a, b)
-
-
-def how(dataset):
-    return dataset.explain().splitlines()[1]
+    assert_same(ours, stock, tolerance=1e-5)
 
 
 def test_each_op_with_a_rule_gives_stocks_result_on_batches(path, monkeypatch):
@@ -221,41 +211,120 @@ def test_each_op_with_a_rule_gives_stocks_result_on_batches(path, monkeypatch):
         ours = tfsnap.load(path).map(function).batch(8)
         assert "on batches" in how(ours), (name, how(ours))
         assert_like_stocks(ours, source().map(function).batch(8))
-
-        # The reader would hide a batched form that always fails, by going row by row.
-        step = ours._plan.before.function
-        flat = tf.nest.flatten(next(iter(source().ragged_batch(ROWS))))
-        given = [flat[c] for c in step.valued]
-        shapes = [flat[c].row_lengths()[:, None] for c in step.measured]
-        batched = step.batched.code.body
-        results = batched(tf.constant(ROWS, tf.int64), *given, *shapes)
-        assert all(len(result) == ROWS for result in results), name
     assert rewritten == batched_ops.RULES.keys()
 
 
-ROW_BY_ROW = {
-    "a branch": (lambda r: tf.cond(r["n"] > 3, lambda: r["x"], lambda: -r["x"]), "branch"),
-    "a shape from a value": (lambda r: tf.ensure_shape(tf.range(r["n"], r["n"] + 2), [2]), "Range"),
-    "a slice by a value": (lambda r: r["x"][r["n"] % 3], "differs from row to row"),
-    "a rounded decision": (lambda r: tf.cast(m.log(r["x"]) * 4, tf.int32), "rounded"),
-    "Python": (
-        lambda r: tf.ensure_shape(tf.py_function(lambda n: n, [r["n"]], tf.int64), []),
-        "Python",
+def listed(r, **features):
+    return tf.io.parse_single_example(r["example"], features)
+
+
+def hashed_list(r):
+    sparse = listed(r, words=tf.io.VarLenFeature(tf.string))["words"]
+    return sparse.with_values(s.to_hash_bucket_fast(sparse.values, 9))
+
+
+UNEVEN = {
+    "a cheap branch": lambda r: tf.cond(r["n"] > 3, lambda: (r["x"], 1), lambda: (-r["x"], 2)),
+    "each value": lambda r: tf.where(r["t"] > 0, r["t"] * 2, 7),
+    "sparse features": lambda r: listed(
+        r, **dict.fromkeys(("list", "missing"), tf.io.VarLenFeature(tf.int64))
     ),
-    "a ragged result": (lambda r: s.split(r["words"]), "no batched form"),
-    "a sparse feature": (
-        lambda r: tf.io.parse_single_example(r["example"], {"a": tf.io.VarLenFeature(tf.int64)}),
-        "not fixed",
-    ),
+    "a ragged feature": lambda r: listed(r, list=tf.io.RaggedFeature(tf.int64)),
+    "a hashed list": hashed_list,
+    "a dense list": lambda r: tf.sparse.to_dense(hashed_list(r)),
 }
 
 
-@pytest.mark.parametrize("name", ROW_BY_ROW)
-def test_another_function_runs_row_by_row_and_says_why(name, path):
-    function, why = ROW_BY_ROW[name]
-    ours = tfsnap.load(path).map(function).batch(8)
-    assert "row by row" in how(ours) and why in how(ours)
-    assert_like_stocks(ours, source().map(function).batch(8))
+@pytest.mark.parametrize("name", UNEVEN)
+def test_branches_and_rows_of_many_sizes_run_on_batches(name, path):
+    for then in (
+        lambda d: d.ragged_batch(8),
+        lambda d: d.ragged_batch(1),
+        lambda d: d,
+        lambda d: d.map(lambda *r: r).take(18).cache().ragged_batch(3, True).unbatch(),
+    ):
+        ours = then(tfsnap.load(path).map(UNEVEN[name]))
+        assert_same(ours, then(source().map(UNEVEN[name])))
+        assert "on batches" in how(ours)
+
+
+def looping(r):
+    return tf.while_loop(lambda n: n < 30, lambda n: (2 * n + 1,), [r["n"]])
+
+
+def sentence(r):
+    return s.reduce_join(tf.repeat(r["s"] + ", a  B", r["n"] % 3))
+
+
+IN_STRETCHES = {
+    "a branch that may fail": (
+        lambda r: tf.cond(r["n"] > 0, lambda: 99 // r["n"], lambda: r["n"]) + 1,
+        "If",
+    ),
+    "a loop": (looping, "While"),
+    "a shape from a value": (lambda r: tf.range(r["n"] % 5) * 2, "Range"),
+    "a slice by a value": (lambda r: r["x"][r["n"] % 3], "StridedSlice"),
+    "a rounded decision": (lambda r: tf.cast(m.log(r["x"]) * 4, tf.int32), "Log"),
+    "a ragged result": (lambda r: s.split(r["words"]), "StringSplitV2"),
+    "words": (lambda r: s.upper(s.split(sentence(r))), "StringSplitV2"),
+    "some of the words": (lambda r: s.split(sentence(r), ",", 2)[:2], "StridedSlice"),
+    "n-grams": (lambda r: s.ngrams(s.split(sentence(r)), [1, 2], pad_values="_"), "StringNGrams"),
+    "a padded feature": (
+        lambda r: listed(r, list=tf.io.FixedLenSequenceFeature([], tf.int64, True)),
+        "ParseExampleV2",
+    ),
+    "a spectrogram": (lambda r: tf.abs(tf.signal.stft(tf.tile(r["x"], [9]), 8, 4)), "RFFT"),
+}
+
+
+@pytest.mark.parametrize("name", IN_STRETCHES)
+def test_an_op_with_no_batched_form_runs_row_by_row_among_the_others(name, path):
+    function, op = IN_STRETCHES[name]
+    ours = tfsnap.load(path).map(function).ragged_batch(8)
+    assert_like_stocks(ours, source().map(function).ragged_batch(8))
+    assert "in stretches" in how(ours) and op in how(ours)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"output_sequence_length": 4},
+        {"output_mode": "multi_hot", "ngrams": 2},
+        {"output_mode": "count", "split": "character"},
+    ],
+)
+def test_text_vectorization(options, path):
+    layer = keras.layers.TextVectorization(vocabulary=["a", "word1", "a b"], **options)
+    ours, stock = (
+        d.map(sentence).map(layer).padded_batch(8) for d in (tfsnap.load(path), source())
+    )
+    assert_same(ours, stock)
+    how(ours)
+    if not options:  # The twenty ops that find the only row of a ragged tensor are gone.
+        assert "row by row: StringSplitV2\n" in ours.explain()
+
+
+def test_python_runs_row_by_row_and_says_why(path):
+    ours = tfsnap.load(path).map(lambda r: tf.py_function(lambda n: n, [r["n"]], tf.int64))
+    assert "row by row  it runs Python" in how(ours) and ints(ours) == list(range(ROWS))
+
+
+def test_draws_are_the_same_on_batches_and_row_by_row(path, monkeypatch):
+    generator = tf.random.Generator.from_seed(1)
+
+    def noisy(r):
+        heads = tf.random.uniform([]) < 0.5
+        more = tf.cond(heads, lambda: tf.random.normal([3]), lambda: m.exp(r["x"]))
+        return m.log1p(r["x"] + generator.uniform([3])) + more, tf.random.shuffle(r["t"])
+
+    rows = tfsnap.load(path)
+    batched, single = (
+        each.ragged_batch(8).host_shard(0, 1)
+        for each in (rows.map(noisy), row_by_row(rows, noisy, monkeypatch))
+    )
+    assert "random numbers" in how(batched)
+    assert_same(batched, single)
 
 
 def test_rows_whose_shapes_differ_are_not_stacked_for_a_function(path):
@@ -282,7 +351,7 @@ def test_an_error_is_that_of_its_own_row(path):
         return r["n"]
 
     ours = tfsnap.load(path).map(failing).batch(8)
-    assert "on batches" in how(ours)
+    assert "on batches" in ours.explain()
     iterator = iter(ours)
     next(iterator)
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[row\] \[11\]"):
@@ -295,7 +364,7 @@ def test_a_filter_never_decides_by_floats_that_a_batch_would_round(path):
         mapped = tfsnap.load(path).map(lambda r: {"n": r["n"], "x": m.log1p(r["x"][0])})
         return mapped.filter(lambda r: r[key] > 1).batch(8)
 
-    assert "on batches" in how(build("n")) and "row by row" in how(build("x"))
+    assert "on batches" in how(build("n")) and "row by row: Log1p" in how(build("x"))
 
 
 def almost_whole(n):

@@ -32,6 +32,12 @@ def test_fashion_mnist(example, tmp_path):
     assert float(re.search(r"accuracy (\S+)%", output)[1]) > 75
 
 
+def test_augmented_images(example, tmp_path):
+    output = example("augmented_images.py", f"--output={tmp_path / 'out'}")
+    assert float(re.search(r"accuracy (\S+)%", output)[1]) > 90
+    assert "decoding only the crop" in output
+
+
 def test_a_killed_host_resumes_on_three(example):
     assert "Every example was seen once" in example("multi_host.py")
 

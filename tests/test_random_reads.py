@@ -24,4 +24,4 @@ def test_a_pipeline_resumes_on_any_number_of_hosts(seed, path):
 
 
 def test_functions_give_what_stocks_give_and_most_run_on_batches(path):
-    assert sum(random_reads.check_function(seed, path) for seed in range(60)) > 30
+    assert sum(random_reads.check_function(seed, path) for seed in range(60)) > 50

@@ -39,6 +39,8 @@ bool RaggedParts(const Array& variant, Arrays* parts);
 // The three variants for a sparse tensor's indices, values and dense shape.
 absl::StatusOr<Array> SparseVariants(Arrays parts);
 
+// The opposite, for three variants. False if they hold anything else.
+bool SparseParts(const Array& variants, Arrays* parts);
 // Any array of variants, from its record's payload and to one.
 absl::StatusOr<Array> DecodeVariants(absl::string_view payload);
 absl::Status EncodeVariants(const Array& variants, std::string* payload);

@@ -33,6 +33,7 @@ class ThreadPool {
       : name_(name), most_threads_(most_threads) {}
   ~ThreadPool();
 
+  size_t most_threads() const { return most_threads_; }
   void Schedule(std::function<void()> task);
 
  private:

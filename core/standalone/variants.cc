@@ -56,6 +56,15 @@ absl::StatusOr<Array> host::SparseVariants(Arrays parts) {
   return array;
 }
 
+bool host::SparseParts(const Array& variants, Arrays* parts) {
+  parts->clear();
+  for (int i = 0; i < 3; ++i) {
+    const Variant& value = variants.as<Variant>()[i];
+    if (value->type_name == kPartTypeName) parts->push_back(value->parts[0]);
+  }
+  return parts->size() == 3;
+}
+
 // The content has the size of each variant's message, and then the messages.
 absl::StatusOr<Array> host::DecodeVariants(absl::string_view payload) {
   WireTensor wire;

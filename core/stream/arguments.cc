@@ -37,6 +37,7 @@ absl::StatusOr<std::unique_ptr<Stage>> Arguments::Parse(
     if (self.Check(maker != StagesByName().end())) {
       std::unique_ptr<Stage> made = maker->second(self);
       made->name = maker->first;
+      made->number = &stage - context->program.stages.data();
       self.stack_.push_back(std::move(made));
     }
     if (!self.Check(self.next_ == self.words_.size())) {

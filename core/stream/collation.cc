@@ -9,7 +9,7 @@ namespace {
 class Stacking : public ColumnCollation {
   absl::StatusOr<Array> Collate(int column, Values& rows, Values&,
                                 int64_t) const override {
-    return rows.Stack(column);
+    return rows.AsBatch(column);
   }
 };
 

@@ -2,15 +2,8 @@
 
 #include "absl/algorithm/container.h"
 #include "core/base/size_of.h"
-#include "core/base/timing.h"
 
 namespace tfsnap {
-namespace {
-
-// Less work than this is not worth waking other threads.
-constexpr int64_t kSharedWorkNanoseconds = 2'000'000;
-
-}  // namespace
 
 ElementFunction::ElementFunction(Arguments& arguments, int input_columns)
     : functions_(*arguments.context()->functions),
@@ -29,14 +22,20 @@ ElementFunction::ElementFunction(Arguments& arguments, int input_columns)
   arguments.Check(single_ && single_->results == results() &&
                   single_->arguments ==
                       input_columns + static_cast<int>(draws_.size() / 2));
-  if (!arguments.Flag()) return;
-  batched_ = ParseFunction(arguments, /*side_by_side=*/false);
-  stacked_ = arguments.Ints(0, input_columns - 1);
-  measured_ = arguments.Ints(0, input_columns - 1);
-  arguments.Check(batched_ && batched_->results >= absl::c_count(sources_, -1));
-  for (const auto* columns : {&stacked_, &measured_}) {
-    for (const int64_t c : *columns)
-      arguments.Check(absl::c_linear_search(used_, c));
+  forms_.resize(arguments.Int(0, 2));
+  for (Form& form : forms_) {
+    form.function = ParseFunction(arguments, /*side_by_side=*/false);
+    form.valued = arguments.Ints(0, input_columns - 1);
+    form.measured = arguments.Ints(0, input_columns - 1);
+    arguments.Check(form.function &&
+                    form.function->results >= absl::c_count(sources_, -1) &&
+                    form.function->arguments == 1 + SizeOf(form.valued) +
+                                                    SizeOf(form.measured) +
+                                                    SizeOf(draws_) / 2);
+    for (const auto* columns : {&form.valued, &form.measured}) {
+      for (const int64_t c : *columns)
+        arguments.Check(absl::c_linear_search(used_, c));
+    }
   }
 }
 
@@ -68,7 +67,15 @@ absl::StatusOr<Table> ElementFunction::Apply(
 
   Table out(results());
   if (errors) errors->assign(refs.size(), absl::OkStatus());
-  if (runs && !TryBatched(in, refs.size(), &out)) {
+  // Whatever goes wrong with these, single calls then give stock's results and
+  // errors.
+  const auto succeeds = [&](const Form& form) {
+    const absl::Status status = CallBatched(form, input, refs, in, &out);
+    if (!status.ok() && &form == &forms_.back())
+      StepTimes::NoteSetback(status.message());
+    return status.ok();
+  };
+  if (runs && absl::c_none_of(forms_, succeeds)) {
     TFSNAP_TRY(CallEach(input, refs, in, &out, errors));
   }
   for (int r = 0; r < results(); ++r) {
@@ -77,27 +84,64 @@ absl::StatusOr<Table> ElementFunction::Apply(
   return out;
 }
 
-// Whatever goes wrong here, single calls then give stock's results and errors.
-bool ElementFunction::TryBatched(const Table& in, int64_t count, Table* out) {
-  if (!batched_) return false;
+absl::Status ElementFunction::CallBatched(const Form& form, const Stage& input,
+                                          Refs refs, const Table& in,
+                                          Table* out) const {
+  const int64_t count = refs.size();
   Function::Call call;
-  call.arguments.push_back(Int64Scalar(count));
-  for (const auto* columns : {&stacked_, &measured_}) {
-    for (const int64_t c : *columns) {
-      auto tensor = columns == &stacked_ ? in[c].Stack(c) : in[c].Shapes();
-      if (!tensor.ok()) return false;
-      call.arguments.push_back(*std::move(tensor));
-    }
+  Arrays& arguments = call.arguments;
+  arguments.push_back(Int64Scalar(count));
+  for (const int64_t c : form.valued) {
+    const bool may_be_uneven = absl::c_linear_search(form.measured, c);
+    TFSNAP_ASSIGN(arguments.emplace_back(),
+                  may_be_uneven ? in[c].EndToEnd() : in[c].Stack(c));
   }
-  batched_->Run({&call, 1});
-  if (!call.status.ok()) return false;
-  for (int r = 0, next = 0; r < results(); ++r) {
+  for (const int64_t c : form.measured) {
+    TFSNAP_ASSIGN(arguments.emplace_back(), in[c].Shapes());
+  }
+  const size_t first_seeds = arguments.size(), draws = draws_.size() / 2;
+  for (size_t d = 0; d < draws; ++d) {
+    TFSNAP_ASSIGN(arguments.emplace_back(),
+                  NewArray(DType::kInt64, {count, 2}));
+  }
+  for (int64_t i = 0; draws > 0 && i < count; ++i) {
+    const Key key = input.KeyOf(refs[i]);
+    for (size_t d = 0; d < draws; ++d)
+      absl::c_copy(SeedFor(d, key),
+                   arguments[first_seeds + d].as<int64_t>() + 2 * i);
+  }
+  form.function->Run({&call, 1});
+  TFSNAP_TRY(call.status);
+
+  const size_t computed = absl::c_count(sources_, -1);
+  for (size_t r = 0, next = 0; r < sources_.size(); ++r) {
     if (sources_[r] >= 0) continue;
-    Array& result = call.results[next++];
-    if (result.shape.rank() == 0 || result.shape[0] != count) return false;
-    (*out)[r] = Values(std::move(result));
+    Array& result = call.results[next];
+    const size_t shapes = computed + next++;
+    if (shapes < call.results.size() &&
+        call.results[shapes].shape.rank() == 2) {
+      TFSNAP_ASSIGN(
+          (*out)[r],
+          result.dtype == DType::kVariant
+              ? Values::OfSparse(std::move(result), call.results[shapes])
+              : Values::OfUneven(std::move(result), call.results[shapes]));
+    } else {
+      (*out)[r] = result.shape.empty() ? Values() : Values(std::move(result));
+    }
+    if ((*out)[r].size() != count)
+      return InvalidArgument("A result has another number of rows.");
   }
-  return true;
+  return absl::OkStatus();
+}
+
+std::array<int64_t, 2> ElementFunction::SeedFor(size_t draw,
+                                                const Key& key) const {
+  const StepPasses& slot = passes_[slot_];
+  const int64_t root = draws_[2 * draw], salt = draws_[2 * draw + 1];
+  const uint64_t own = root < SizeOf(slot.seeds) ? slot.seeds[root] : 0;
+  SeedPair seed = {Hash(own, slot.first + key.pass), key.InPass()};
+  if (salt) seed = Salted(seed, salt);
+  return {static_cast<int64_t>(seed[0]), static_cast<int64_t>(seed[1])};
 }
 
 Arrays ElementFunction::ArgumentsOf(const Table& in, int64_t i,
@@ -106,15 +150,8 @@ Arrays ElementFunction::ArgumentsOf(const Table& in, int64_t i,
   arguments.reserve(single_->arguments);
   arguments.resize(input_columns_);
   for (const int64_t c : used_) arguments[c] = in[c][i];
-  for (size_t d = 0; d < draws_.size(); d += 2) {
-    const StepPasses& slot = passes_[slot_];
-    const uint64_t own =
-        draws_[d] < SizeOf(slot.seeds) ? slot.seeds[draws_[d]] : 0;
-    SeedPair seed = {Hash(own, slot.first + key.pass), key.InPass()};
-    if (draws_[d + 1]) seed = Salted(seed, draws_[d + 1]);
-    arguments.push_back(Int64Array(
-        {static_cast<int64_t>(seed[0]), static_cast<int64_t>(seed[1])}, {2}));
-  }
+  for (size_t d = 0; d < draws_.size() / 2; ++d)
+    arguments.push_back(Int64Array(SeedFor(d, key), {2}));
   return arguments;
 }
 
@@ -136,38 +173,27 @@ absl::Status ElementFunction::CallEach(const Stage& input, Refs refs,
   for (int r = 0; r < results(); ++r)
     cells[r].resize(sources_[r] < 0 ? count : 0);
   std::vector<absl::Status> statuses(count);
-  const int64_t each = call_nanoseconds_.load(std::memory_order_relaxed);
-  const bool shares = each < 0 || each * count > kSharedWorkNanoseconds;
-  const int threads = shares ? threads_ : 1;
-  // Each thread has several runs, so that they all end at about the same time.
-  const int64_t size = std::clamp<int64_t>(
-      count / (threads > 1 ? 4 * threads : 1), 1, single_->most_calls());
-  const int64_t runs = (count + size - 1) / size;
   // The first error that may pass is all that the caller gets.
-  std::atomic<int64_t> last_wanted{runs};
-  functions_.ForEach(runs, threads, [&](int64_t run) {
-    if (run > last_wanted) return;
-    const bool timed = run == runs - 1;
-    const int64_t start = timed ? absl::ToUnixNanos(timing::Now()) : 0,
-                  first = run * size;
-    absl::InlinedVector<Function::Call, 1> calls(std::min(size, count - first));
-    for (int64_t i = first; i < std::min(first + size, count); ++i) {
+  std::atomic<int64_t> last_wanted{count};
+  const auto call_some = [&](int64_t first, int64_t end) {
+    if (first > last_wanted) return;
+    absl::InlinedVector<Function::Call, 1> calls(end - first);
+    for (int64_t i = first; i < end; ++i) {
       calls[i - first].arguments =
           ArgumentsOf(in, i, draws_.empty() ? Key() : input.KeyOf(refs[i]));
     }
     single_->Run(absl::MakeSpan(calls));
-    for (int64_t i = first; i < std::min(first + size, count); ++i) {
+    for (int64_t i = first; i < end; ++i) {
       Function::Call& call = calls[i - first];
       statuses[i] = WithPlace(call.status, input, refs[i]);
-      if (!call.status.ok() && MayPass(call.status)) last_wanted = run;
+      if (!call.status.ok() && MayPass(call.status)) last_wanted = first;
       for (int r = 0; call.status.ok() && r < results(); ++r) {
         if (sources_[r] < 0) cells[r][i] = std::move(call.results[r]);
       }
     }
-    if (timed)
-      call_nanoseconds_ =
-          (absl::ToUnixNanos(timing::Now()) - start) / calls.size();
-  });
+  };
+  sharing_.Run(count, threads_, single_->most_calls(), functions_.pool(),
+               call_some);
   for (const absl::Status& status : statuses) {
     if (!errors || MayPass(status)) TFSNAP_TRY(status);
   }

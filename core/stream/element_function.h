@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/base/work_sharing.h"
 #include "core/stream/arguments.h"
 #include "core/stream/functions.h"
 
@@ -21,12 +22,17 @@ namespace tfsnap {
 //   FUNCTION        takes all the columns of one element
 //   COLUMNS         those that it uses; the others are not decoded
 //   SOURCES         for each result, the column that it merely passes on, or -1
-//   HAS_BATCHED     and if so, three more:
+//   FORMS           how many batched forms it has, and for each three more:
 //   FUNCTION COLUMNS COLUMNS
 //
-// The batched form takes the number of elements, the stacked values of the
-// first COLUMNS and the shapes of the second. It gives the results that have no
-// source.
+// The first form that succeeds counts. It takes the number of elements, the
+// stacked values of the first COLUMNS, the shapes of the second, and the
+// stacked seeds. A column that is in both lists may be uneven, as
+// Values::EndToEnd gives it.
+//
+// A form gives the results that have no source. It may then give one more array
+// for each. If that is a matrix, it has the rows' shapes, and the result is
+// uneven or is one sparse batch.
 class ElementFunction {
  public:
   ElementFunction(Arguments& arguments, int input_columns);
@@ -41,9 +47,17 @@ class ElementFunction {
                               std::vector<absl::Status>* errors = nullptr);
 
  private:
+  struct Form {
+    std::shared_ptr<Function> function;
+    std::vector<int64_t> valued, measured;
+  };
+
   std::shared_ptr<Function> ParseFunction(Arguments& arguments,
                                           bool side_by_side);
-  bool TryBatched(const Table& in, int64_t count, Table* out);
+  absl::Status CallBatched(const Form& form, const Stage& input, Refs refs,
+                           const Table& in, Table* out) const;
+  // The seed for one of `draws_`.
+  std::array<int64_t, 2> SeedFor(size_t draw, const Key& key) const;
   // For element `i` of a table.
   Arrays ArgumentsOf(const Table& in, int64_t i, const Key& key) const;
   absl::Status WithPlace(const absl::Status& status, const Stage& input,
@@ -57,9 +71,10 @@ class ElementFunction {
   const std::vector<int64_t> draws_;
   int threads_ = 1;
   std::string place_;  // As Program::places has it.
-  std::shared_ptr<Function> single_, batched_;
-  std::vector<int64_t> used_, sources_, stacked_, measured_;
-  std::atomic<int64_t> call_nanoseconds_{-1};  // Lately; -1 until it is known.
+  std::shared_ptr<Function> single_;
+  std::vector<Form> forms_;
+  std::vector<int64_t> used_, sources_;
+  WorkSharing sharing_;
 };
 
 }  // namespace tfsnap

@@ -115,6 +115,7 @@ absl::Status ExaminingStage::ExamineOrSplit(Block block) {
   std::vector<Ref> refs;
   refs.reserve(block.size());
   for (const Examined* each : block) refs.push_back(each->ref);
+  const Working working(*this);
   const absl::Status status = Examine(block, refs);
   if (status.ok() || MayPass(status)) return status;
   if (block.size() == 1) block[0]->error = status;

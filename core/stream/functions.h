@@ -26,11 +26,7 @@ class Functions {
   // The first error of Get.
   const absl::Status& status() const { return status_; }
 
-  // Calls `body` for each number below `count`, on up to `threads` threads.
-  // They
-  // all share the caller's Errand.
-  void ForEach(int64_t count, int threads,
-               const std::function<void(int64_t)>& body);
+  ThreadPool& pool() { return pool_; }
 
   // Makes the calls fail soon that do not end with their thread's Errand.
   virtual void Cancel() {}

@@ -19,9 +19,11 @@ struct Program {
   Arrays arrays;
   std::map<int64_t, std::shared_ptr<const ViewSource>> views;
   // For each function, what its errors say before the number of a row. It may
-  // be
-  // empty.
+  // be empty.
   std::vector<std::string> places;
+  std::vector<std::string>
+      labels;             // For each stage, its step's name. It may be empty.
+  bool is_timed = false;  // Whether it counts each stage's time.
   size_t columns = 0;
 
   // How it counts epochs.

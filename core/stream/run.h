@@ -53,6 +53,8 @@ class Run : private ReadAhead {
     return stream_->share() ? stream_->share()->hosts() : "";
   }
 
+  const StepTimes& times() const { return context_.times; }
+
   // Only for use before the first Next.
   Stream& stream() { return *stream_; }
   Passes& passes() { return context_.passes; }

@@ -1,6 +1,7 @@
 #include "core/stream/stage.h"
 
 #include "absl/strings/cord.h"
+#include "core/base/host.h"
 
 namespace tfsnap {
 absl::Status FromReading(absl::Status status) {
@@ -11,6 +12,13 @@ Outcome StreamContext::Fail(absl::Status status) {
   error = std::move(status);
   return MayPass(error) ? Outcome::kFailed : Outcome::kLost;
 }
+
+Stage::Working::Working(const Stage& stage)
+    : timed_(stage.context_.times, stage.number),
+      trace_(
+          host::Trace(stage.number < stage.context_.program.labels.size()
+                          ? stage.context_.program.labels[stage.number].c_str()
+                          : stage.name.c_str())) {}
 
 Key Stage::KeyOfAll(Refs refs) const {
   Key key = input().KeyOf(refs.back()).AsBatch();

@@ -15,6 +15,7 @@
 #include "core/order/random.h"
 #include "core/stream/bookmark.h"
 #include "core/stream/program.h"
+#include "core/stream/step_times.h"
 
 namespace tfsnap {
 
@@ -73,7 +74,8 @@ enum class Outcome {
 struct StreamContext {
   explicit StreamContext(const Program& program)
       : program(program),
-        passes(program.slots, program.audience, !program.has_looks) {}
+        passes(program.slots, program.audience, !program.has_looks),
+        times(program.is_timed ? program.stages.size() : 0) {}
 
   // Whether a Next has gone on for so long that Ctrl-C should get a chance.
   bool OutOfTime() const { return timing::Now() > deadline; }
@@ -82,6 +84,7 @@ struct StreamContext {
 
   const Program& program;
   Passes passes;
+  StepTimes times;
   Functions* functions = nullptr;
 
   bool reads_all = true;  // Whether every row that is chosen is also read.
@@ -149,6 +152,7 @@ class Stage {
     StartPass();
   }
   Outcome Next(Ref* ref) {
+    const StepTimes::Scope timed(context_.times, number);
     if (returned_.empty()) return Choose(ref);
     *ref = std::move(returned_.front());
     returned_.pop_front();
@@ -156,8 +160,9 @@ class Stage {
   }
 
   // The values of elements that Next has given. There is at least one.
-  virtual absl::StatusOr<Table> Compute(Refs refs, const Request& request) {
-    return input().Compute(refs, request);
+  absl::StatusOr<Table> Compute(Refs refs, const Request& request) {
+    const Working working(*this);
+    return ComputeOwn(refs, request);
   }
   virtual Key KeyOf(const Ref& ref) const { return input().KeyOf(ref); }
   // The first stage, if the elements are its stored rows with nothing done to
@@ -222,7 +227,8 @@ class Stage {
   }
   Stage& input() const { return *inputs_[0]; }
 
-  std::string name;  // In the table of stages.
+  std::string name;    // In the table of stages.
+  size_t number = -1;  // Among the program's stages, if it is one of those.
 
  protected:
   Stage(StreamContext* context, std::unique_ptr<Stage> input)
@@ -230,6 +236,20 @@ class Stage {
     if (input) inputs_.push_back(std::move(input));
   }
 
+  // Shows some work under its step's name in the host's profiler, and counts
+  // its time.
+  class Working {
+   public:
+    explicit Working(const Stage& stage);
+
+   private:
+    const StepTimes::Scope timed_;
+    const std::shared_ptr<void> trace_;
+  };
+
+  virtual absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) {
+    return input().Compute(refs, request);
+  }
   virtual void StartPass() { input().Start(); }
   virtual Outcome Choose(Ref* ref) { return input().Next(ref); }
   // Appends the input's elements that it has taken and not yet used.

@@ -139,13 +139,14 @@ std::vector<RowsInRead> ViewStage::ReadsOf(Refs refs) const {
 }
 
 absl::StatusOr<Arrays> ViewStage::Stack(Refs refs) {
+  const Working working(*this);
   Arrays tensors;
   TFSNAP_TRY(FromReading(decoder_->Decode({static_cast<int64_t>(refs.size())},
                                           ReadsOf(refs), &tensors)));
   return tensors;
 }
 
-absl::StatusOr<Table> ViewStage::Compute(Refs refs, const Request& request) {
+absl::StatusOr<Table> ViewStage::ComputeOwn(Refs refs, const Request& request) {
   const auto wanted = absl::c_count(request.wanted, true);
   if (wanted == 0 && request.peek) return Table(columns());
   if (decodes_items_) return ComputeItems(refs);
@@ -162,6 +163,7 @@ absl::StatusOr<Table> ViewStage::Compute(Refs refs, const Request& request) {
 }
 
 absl::StatusOr<Arrays> ViewStage::Consume(const Ref& item) {
+  const Working working(*this);
   PlannedElement& planned = item.As<ItemGroup>().planned;
   Arrays tensors;
   TFSNAP_TRY(FromReading(

@@ -53,7 +53,7 @@ class ViewStage : public Stage {
     std::shared_ptr<std::atomic<int64_t>> held_bytes;
   };
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override;
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override;
   Key KeyOf(const Ref& ref) const override;
   ViewStage* Stored() override { return decodes_items_ ? nullptr : this; }
   Gives gives() const override {

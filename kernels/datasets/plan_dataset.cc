@@ -32,6 +32,9 @@ absl::Status PlanDataset::Init(OpKernelContext* ctx) {
   TFSNAP_TRY(AddFunctions(ctx));
   program.places.assign(attr("places").list().s().begin(),
                         attr("places").list().s().end());
+  program.labels.assign(attr("labels").list().s().begin(),
+                        attr("labels").list().s().end());
+  program.is_timed = attr("is_timed").b();
   program.stages = Strings(input(kStages));
   TFSNAP_ASSIGN(program.slots, Arguments::ParseSlots(Strings(input(kSlots)),
                                                      Strings(input(kKeys)),

@@ -35,7 +35,7 @@ class IteratorStage : public Stage {
     return Outcome::kElement;
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<const Arrays*> elements;
     for (const Ref& ref : refs) elements.push_back(&ref.As<Arrays>());
     return TableOf(elements, request.wanted);

@@ -30,6 +30,17 @@ absl::Status State(OpKernelContext* ctx) {
   return absl::OkStatus();
 }
 
+absl::Status TimesOfSteps(OpKernelContext* ctx) {
+  TFSNAP_ASSIGN(const auto run, RunOf(ctx));
+  if (!run) return FailedPrecondition("The iterator has ended.");
+  const std::vector<std::string> setbacks = run->times().Setbacks();
+  Tensor texts(tensorflow::DT_STRING, {static_cast<int64_t>(setbacks.size())});
+  absl::c_copy(setbacks, texts.flat<tstring>().data());
+  ctx->set_output(0, Int64Vector(run->times().Nanoseconds()));
+  ctx->set_output(1, texts);
+  return absl::OkStatus();
+}
+
 absl::Status Received(OpKernelContext* ctx) {
   TFSNAP_ASSIGN(const auto run, RunOf(ctx));
   if (ctx->input(1).dims() || ctx->input(2).dims())
@@ -75,6 +86,8 @@ REGISTER_KERNEL_BUILDER(Name("TfsnapHoldStep").Device(tensorflow::DEVICE_CPU),
                         FunctionKernel<HoldStepState>);
 REGISTER_KERNEL_BUILDER(Name("TfsnapState").Device(tensorflow::DEVICE_CPU),
                         FunctionKernel<State>);
+REGISTER_KERNEL_BUILDER(Name("TfsnapStepTimes").Device(tensorflow::DEVICE_CPU),
+                        FunctionKernel<TimesOfSteps>);
 REGISTER_KERNEL_BUILDER(Name("TfsnapReceived").Device(tensorflow::DEVICE_CPU),
                         FunctionKernel<Received>);
 REGISTER_KERNEL_BUILDER(Name("TfsnapEpoch").Device(tensorflow::DEVICE_CPU),

@@ -54,6 +54,15 @@ absl::StatusOr<Array> host::SparseVariants(Arrays parts) {
   return AsArray(std::move(result));
 }
 
+bool host::SparseParts(const Array& variants, Arrays* parts) {
+  parts->clear();
+  for (int i = 0; i < 3; ++i) {
+    if (const Tensor* part = variants.as<Variant>()[i].get<Tensor>())
+      parts->push_back(AsArray(*part));
+  }
+  return parts->size() == 3;
+}
+
 absl::StatusOr<Array> host::DecodeVariants(absl::string_view payload) {
   tensorflow::TensorProto proto;
   Tensor tensor;

@@ -28,7 +28,7 @@ class ViewKeys : public Stage {
   bool chooses() const override { return false; }
   ViewStage* Stored() override { return nullptr; }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     TFSNAP_ASSIGN(Table table, WithoutKeys(input(), refs, request));
     Arrays keys;
     for (size_t i = 0; i < refs.size(); ++i) {
@@ -66,7 +66,7 @@ Outcome OldKeys::Choose(Ref* ref) {
   return outcome;
 }
 
-absl::StatusOr<Table> OldKeys::Compute(Refs refs, const Request& request) {
+absl::StatusOr<Table> OldKeys::ComputeOwn(Refs refs, const Request& request) {
   if (!used_) return input().Compute(refs, request);
   std::vector<Ref> inner;
   Arrays keys;

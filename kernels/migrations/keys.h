@@ -25,7 +25,7 @@ class OldKeys : public NumberedStage {
   Gives gives() const override {
     return used_ ? Gives::kOther : input().gives();
   }
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override;
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override;
   Key KeyOf(const Ref& ref) const override {
     return used_ ? NumberedStage::KeyOf(ref) : input().KeyOf(ref);
   }

@@ -27,7 +27,7 @@ class OldRows : public Stage {
   bool chooses() const override { return false; }
   Gives gives() const override { return Gives::kOther; }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<Ref> rows;
     Arrays places;
     for (const Ref& ref : refs) {

@@ -23,7 +23,9 @@ WORK = ROOT / "build/core-tests"
 PACKAGES = "g++ pkg-config libabsl-dev libsnappy-dev zlib1g-dev libcurl4-openssl-dev libgtest-dev"
 
 # A folder includes only itself and those before it. A test may include any.
-FOLDERS = "base order format standalone sources view fetch decode stream write helpers s3 testing"
+FOLDERS = (
+    "base order format images standalone sources view fetch decode stream write helpers s3 testing"
+)
 
 _FOREIGN = re.compile(
     r"(?i:tensorflow)|\b(?:tsl|xla|XLA|tstring|Eigen|protobuf)\b|\bTF_|\btf::|\.pb\.h"

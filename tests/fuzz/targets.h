@@ -22,10 +22,12 @@ struct FuzzTarget {
 std::vector<FuzzTarget> FileTargets();
 std::vector<FuzzTarget> ValueTargets();
 std::vector<FuzzTarget> ProgramTargets();
+std::vector<FuzzTarget> ImageTargets();
 
 inline std::vector<FuzzTarget> AllTargets() {
   std::vector<FuzzTarget> all;
-  for (const auto& some : {FileTargets(), ValueTargets(), ProgramTargets()})
+  for (const auto& some :
+       {FileTargets(), ValueTargets(), ProgramTargets(), ImageTargets()})
     all.insert(all.end(), some.begin(), some.end());
   return all;
 }

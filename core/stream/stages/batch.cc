@@ -25,7 +25,7 @@ class Collate : public Stage {
     arguments.Check(forms_groups || input().gives() == Gives::kRowGroups);
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     return collation_.Compute(refs, request);
   }
   Key KeyOf(const Ref& ref) const override {

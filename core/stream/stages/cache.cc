@@ -56,7 +56,7 @@ class Cache : public NumberedStage {
     return outcome;
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<Ref> missing;
     std::vector<int64_t> numbers;
     std::unique_lock lock(cached_->mu);

@@ -19,7 +19,7 @@ class Enumerate : public NumberedStage {
     return outcome;
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<Ref> inner;
     TFSNAP_ASSIGN(Array numbers,
                   NewArray(DType::kInt64, {static_cast<int64_t>(refs.size())}));

@@ -41,7 +41,7 @@ class Map : public ExaminingStage {
     return outcome;
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     if (when_ == kLate) return Apply(refs, request);
     std::vector<Ref> missing;
     for (const Ref& ref : refs) {

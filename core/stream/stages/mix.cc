@@ -44,7 +44,7 @@ class MixStage : public NumberedStage {
     return outcome;
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<std::vector<Ref>> by_input(inputs_.size());
     std::vector<std::vector<size_t>> places(inputs_.size());
     for (size_t i = 0; i < refs.size(); ++i) {

@@ -28,7 +28,7 @@ class PackedRows : public PoolingStage {
   int columns() const override { return outputs_.size(); }
   Gives gives() const override { return Gives::kOther; }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     Request needed{std::vector<bool>(input().columns()), request.peek};
     for (int c = 0; c < columns(); ++c) {
       if (request.wanted[c] && outputs_[c] >= 0)

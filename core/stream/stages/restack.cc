@@ -21,7 +21,7 @@ class Restack : public Stage {
     return input().KeyOf(ref).AsBatch();
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<Ref> groups;
     for (const Ref& ref : refs) {
       std::vector<Ref> rows;

@@ -145,7 +145,8 @@ absl::StatusOr<Arrays> ShareStage::ComputeOne(const Share& share) const {
   return cells;
 }
 
-absl::StatusOr<Table> ShareStage::Compute(Refs refs, const Request& request) {
+absl::StatusOr<Table> ShareStage::ComputeOwn(Refs refs,
+                                             const Request& request) {
   std::deque<Arrays> shares;
   std::vector<const Arrays*> elements;
   for (const Ref& ref : refs) {

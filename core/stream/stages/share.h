@@ -30,7 +30,7 @@ class ShareStage : public Stage {
  public:
   explicit ShareStage(Arguments& arguments);
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override;
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override;
   Key KeyOf(const Ref& ref) const override;
   ViewStage* Stored() override { return nullptr; }
   Gives gives() const override { return Gives::kOther; }

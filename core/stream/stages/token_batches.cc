@@ -15,7 +15,7 @@ class TokenBatches : public PoolingStage {
   Gives gives() const override { return Gives::kRowGroups; }
 
   // The refs are those of a group's rows.
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     TFSNAP_ASSIGN(Table table, input().Compute(refs, request));
     for (const int64_t c : measured_) {
       if (too_long_ != "truncate" || !request.wanted[c]) continue;

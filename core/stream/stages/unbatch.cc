@@ -32,7 +32,7 @@ class Unbatch : public ExaminingStage {
     return Outcome::kElement;
   }
 
-  absl::StatusOr<Table> Compute(Refs refs, const Request& request) override {
+  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
     std::vector<Arrays> cells(columns());
     const Arrays* whole = nullptr;
     for (size_t i = 0; i < refs.size(); ++i) {

@@ -8,6 +8,7 @@ from npsnap._engine.host import NumPyHost
 from npsnap._native.module import core
 from npsnap._plan import elements
 from npsnap._plan import schema as schemas
+from npsnap._plan.explain import TimedRun
 from npsnap._plan.pipeline import BasePipeline, Use
 from npsnap._plan.step import Step
 from npsnap._plan.view import View
@@ -36,7 +37,7 @@ class Pipeline(BasePipeline):
         made.stages, made.functions, made.places = program.stages, program.functions, program.places
         made.columns = schemas.width(self.plan.schema)
         made.audience, made.has_looks = use.audience, bool(use.audience)
-        made.least_epoch = use.least_epoch
+        made.least_epoch, made.is_timed = use.least_epoch, use.is_timed
         made.counts_after, made.end_counts = self.counting(use)
         made.threads = _THREADS_FOR_HELPERS if program.has_draws else 0
         made.together, made.repeatable = program.together, program.repeatable
@@ -44,6 +45,10 @@ class Pipeline(BasePipeline):
 
     def run(self, use: Use) -> "core.Run":
         return core.Run(self.for_core(use), use.start, use.accept)
+
+    def timed_run(self, use: Use) -> TimedRun:
+        run = self.run(use)
+        return TimedRun(iter(run.next, None), lambda: [(each, "") for each in run.times()])
 
     def elements(self) -> Iterator[Any]:
         """For npsnap's own use: as every host gets them. An error does not end it."""

@@ -92,7 +92,7 @@ class PythonFunction(BaseFunction):
 
     is_random = does_work = True  # Each call has its generators seeded.
     keeps_rows_apart = False
-    batched = "it is Python, which runs in helper processes"
+    why_not_batched = "it is Python, which runs in helper processes"
 
     def __init__(
         self,
@@ -115,7 +115,7 @@ class PythonFunction(BaseFunction):
         changed = copy.copy(self)
         vars(changed).pop("_trial", None)
         vars(changed).update(attributes)
-        changed.used = changed.valued = list(range(schemas.width(changed.before)))
+        changed.used = list(range(schemas.width(changed.before)))
         return changed
 
     def on(self, before: Schema) -> "PythonFunction":

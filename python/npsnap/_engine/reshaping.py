@@ -12,17 +12,20 @@ class BaseFunction:
     """What all of npsnap's functions have in common. `_plan.host.Function` has the names."""
 
     schema: Schema
-    has_effects = has_state = takes_uneven_rows = False
+    why_not_batched: str
+    has_effects = has_state = False
     is_pure = is_stateless = True
 
     def __init__(self, name: str, before: Schema):
         self.name, self.before = name, before
         self.generators: dict[int, int] = {}
-        self.used = self.valued = list(range(schemas.width(before)))
-        self.measured: list[int] = []
+        self.used = list(range(schemas.width(before)))
 
     def note_step(self) -> None:
         """There is nothing to note."""
+
+    def batched(self, exact: frozenset[int], threads: int) -> str:
+        return self.why_not_batched
 
     def exact_inputs(self, exact_results: frozenset[int]) -> frozenset[int]:
         return frozenset()
@@ -33,7 +36,7 @@ class Reshaping(BaseFunction):
 
     is_random = is_surely_random = does_work = False
     keeps_rows_apart = True
-    batched = "it only changes the form of some columns"
+    why_not_batched = "it only changes the form of some columns"
 
     def __init__(self, name: str, before: Schema, schema: Schema, letters: str):
         super().__init__(name, before)

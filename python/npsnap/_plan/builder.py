@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from npsnap._plan.host import Code, Host
@@ -101,6 +101,7 @@ class Note(NamedTuple):
 
     how: str = "in the reader"
     why: str = ""
+    by_row: Mapping[str, str] = {}  # As `BatchedCode` has it.
 
 
 def as_words(*values: Any) -> str:
@@ -128,6 +129,7 @@ class Program:
     tensors: list[Any] = dataclasses.field(default_factory=list)  # Views, and the host's values.
     functions: list[Any] = dataclasses.field(default_factory=list)
     places: list[str] = dataclasses.field(default_factory=list)
+    labels: list[str] = dataclasses.field(default_factory=list)
     ahead: int | None = None
     block: int | None = None
     threads: int = 0
@@ -137,9 +139,10 @@ class Program:
 
     batch: BatchSize = dataclasses.field(default_factory=BatchSize)  # As the last Flow has it.
     notes: dict[object, Note] = dataclasses.field(default_factory=dict)  # By each step's token.
+    tokens: list[object] = dataclasses.field(default_factory=list)  # Of each stage's step.
     with_state: list[str] = dataclasses.field(default_factory=list)  # The names of such functions.
     draws_choose: bool = False  # Whether random numbers decide which elements come.
-    # The maps with no batched form, each with whether it runs before rows are shared out.
+    # The maps that work row by row, each with whether it runs before rows are shared out.
     costly: list[tuple[str, bool]] = dataclasses.field(default_factory=list)
     mixing: list[str] = dataclasses.field(default_factory=list)  # The maps that need whole batches.
     # Those that every host runs in full.

@@ -37,18 +37,18 @@ class Calling(Step):
     def again(self, before: Step, host: Host) -> Step:
         return self.moved(before).but(counter=counter_for(self.function, host), token=object())
 
+    @property
+    def threads(self) -> int:
+        """The most calls at once, or 0 for one on each core."""
+        return int(self.function.has_effects)
+
     def batched(self, exact: frozenset[int]) -> BatchedCode | str:
         """The batched form, or else why there is none. The `exact` results must not be rounded."""
         if self.before.batch_levels:
             return "its elements are batches"
-        batched = self.function.batched
-        if not isinstance(batched, str) and batched.rounded & exact:
-            return "its floats would depend on which rows it is given together"
-        return batched
+        return self.function.batched(exact, self.threads)
 
-    def words(
-        self, program: Program, flow: Flow, batched: BatchedCode | str, threads: int
-    ) -> list[Any]:
+    def words(self, program: Program, flow: Flow, batched: BatchedCode | str) -> list[Any]:
         """As core/stream/element_function.h has them."""
         function, slot, draws = self.function, -1, []
         if self.counter:
@@ -68,15 +68,21 @@ class Calling(Step):
         sources = [-1 if source is None else source for source in function.sources]
         where = "the batch that ends with row" if flow.batch_levels else "row"
         code = program.function(function.code, f"`{self.name}` has failed on {where}")
-        words = [slot, draws, threads, *code, function.used, sources]
+        words = [slot, draws, self.threads, *code, function.used, sources]
         if isinstance(batched, str):
             program.notes[self.token] = (
                 Note("on batches") if self.before.batch_levels else Note("row by row", batched)
             )
-            return [*words, False]
-        why = "but row by row where shapes differ" if function.takes_uneven_rows else ""
-        program.notes[self.token] = Note("on batches", why)
-        return [*words, True, *program.function(batched.code), function.valued, function.measured]
+            return [*words, 0]
+        program.notes[self.token] = (
+            Note("in stretches", f"row by row: {', '.join(batched.by_row)}", batched.by_row)
+            if batched.by_row
+            else Note("on batches")
+        )
+        words.append(len(batched.forms))
+        for form in batched.forms:
+            words += [*program.function(form.code), form.valued, form.measured]
+        return words
 
     def limit_lead(
         self, program: Program, flow: Flow, downstream: Downstream, *, while_choosing: bool
@@ -120,5 +126,5 @@ class Choosing(Calling):
         """The first words of its stage."""
         self.note_choice(program)
         self.limit_lead(program, flow, downstream, while_choosing=True)
-        words = self.words(program, flow, self.batched(frozenset([0])), self.function.has_effects)
+        words = self.words(program, flow, self.batched(frozenset([0])))
         return [not flow.is_impure, *words]

@@ -55,7 +55,11 @@ def from_position(plan: Step, first: int) -> Step:
 
 def _add(step: Step, program: Program, downstream: Downstream) -> Flow:
     before = step.look_back(downstream)
-    return step.add_to(program, downstream, *(_add(each, program, before) for each in step.inputs))
+    flow = step.add_to(program, downstream, *(_add(each, program, before) for each in step.inputs))
+    added = len(program.stages) - len(program.labels)
+    program.labels += [step.name] * added
+    program.tokens += [step.token] * added
+    return flow
 
 
 def compile_fused(plan: Step, host: Host, *, may_be_view: bool = True) -> tuple[Program, Flow]:

@@ -32,12 +32,18 @@ class Code(NamedTuple):
     captured: Sequence[Any]
 
 
-class BatchedCode(NamedTuple):
-    """Takes the number of rows, the valued columns stacked, and the measured ones' shapes."""
+class BatchedForm(NamedTuple):
+    """A function of many rows, as core/stream/element_function.h describes it."""
 
     code: Code
-    rounded: frozenset[int]  # The results whose last bits may differ from those of single calls.
+    valued: list[int]  # The columns whose values it takes.
+    measured: list[int]  # Those whose shapes it takes.
+
+
+class BatchedCode(NamedTuple):
+    forms: list[BatchedForm]  # They are tried in turn.
     may_fail: bool
+    by_row: dict[str, str]  # The ops that the first form runs row by row, each with any reason.
 
 
 class Draw(NamedTuple):
@@ -66,14 +72,6 @@ class Function(Protocol):
     @property
     def used(self) -> list[int]:
         """The columns that a call must be given."""
-
-    @property
-    def valued(self) -> list[int]:
-        """Those whose values it works with."""
-
-    @property
-    def measured(self) -> list[int]:
-        """Those of which it needs only the shape."""
 
     @property
     def does_work(self) -> bool:
@@ -108,18 +106,14 @@ class Function(Protocol):
         """Whether, of a batch, it surely gives for some of the rows what it gives for all."""
 
     @property
-    def takes_uneven_rows(self) -> bool: ...
-
-    @property
     def code(self) -> Code:
         """It takes the columns, and then a seed for each of the draws."""
 
     @property
     def draws(self) -> list[Draw]: ...
 
-    @property
-    def batched(self) -> BatchedCode | str:
-        """Its form for many rows, or why it has none."""
+    def batched(self, exact: frozenset[int], threads: int) -> BatchedCode | str:
+        """Its forms for many rows, or why it has none. They round no `exact` result otherwise."""
 
     def columns_behind(self, results: Iterable[int]) -> frozenset[int]:
         """The columns on which some results depend."""

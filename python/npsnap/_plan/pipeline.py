@@ -40,6 +40,7 @@ class Use:
     strict: bool = True
     start: str = ""
     accept: Accept = Accept.EXACT
+    is_timed: bool = False
 
     def but(self, **changes: Any) -> "Use":
         return dataclasses.replace(self, **changes)

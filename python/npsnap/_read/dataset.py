@@ -101,18 +101,17 @@ class Dataset:
         """The JSON value that was given to the save, or None."""
         return about.metadata(self._pipeline)
 
-    def explain(self) -> str:
+    def explain(self, batches: int = 0) -> str:
         """How each step runs, and why, and how the pipeline resumes.
+
+        With `batches` it runs that many, and adds each step's share of the time.
 
         >>> print(npsnap.load(numbers).batch(4).explain())
         load      in the reader
         batch(4)  in the reader
         It resumes by a seek, on any number of hosts. Its state is a few integers.
         """
-        program = self._pipeline.program
-        return explain.as_table(
-            explain.lines_of(self._plan, program), explain.how_it_resumes(program)
-        )
+        return explain.explained(self._pipeline, batches, self._pipeline.timed_run)
 
     def __repr__(self) -> str:
         count, spec = UNKNOWN, "unknown"

@@ -25,6 +25,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import (
     composite_tensor,
     errors_impl,
+    func_graph,
     function_def_to_graph,
     op_callbacks,
     op_def_registry,
@@ -275,11 +276,21 @@ def padding_of(padded: tf.data.Dataset) -> tuple[list[tf.Tensor], list[tf.Tensor
     return leaves(padded._padded_shapes), leaves(padded._padding_values)
 
 
-def called_graph(call: tf.Operation) -> tf.Graph:
-    """The body of the function that a PartitionedCall runs."""
+def new_graph() -> tf.Graph:
+    """For ops that are only looked at. Its branches are ops, as within a tf.function."""
+    return func_graph.FuncGraph("ops")
+
+
+def copy_function(name: str, source: tf.Graph) -> None:
+    """Adds a function of one graph, with those that it calls, to the graph that is being built."""
+    tf.compat.v1.get_default_graph()._add_function_recursive(source._get_function(name))
+
+
+def called_graph(call: tf.Operation, attr: str, arguments: Sequence[tf.Tensor]) -> tf.Graph:
+    """The body of a function that an op names."""
     with call.graph.as_default():
-        function = call.graph._get_function(call.get_attr("f").name)
-        shapes = [tensor.shape for tensor in call.inputs]
+        function = call.graph._get_function(call.get_attr(attr).name)
+        shapes = [tensor.shape for tensor in arguments]
         return function_def_to_graph.function_def_to_graph(
             function.cached_definition, input_shapes=shapes
         )

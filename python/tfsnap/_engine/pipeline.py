@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from npsnap._plan.explain import TimedRun
 from npsnap._plan.pipeline import BasePipeline, Use
+from npsnap._plan.seeds import new_key
 from npsnap._plan.step import UNKNOWN, Step
 from npsnap._plan.steps import WithOptions
 from npsnap._plan.view import View
@@ -60,6 +62,19 @@ class Pipeline(BasePipeline):
             "keeps from call to call is not in the iterator's state, so a restored run may differ."
         )
 
+    def timed_run(self, use: Use) -> TimedRun:
+        key = new_key()
+        with tf.device("CPU:0"):
+            elements = iter(self.dataset(use.but(loop=key)))
+
+        def report() -> list[tuple[int, str]]:
+            with tf.device("CPU:0"):
+                nanoseconds, setbacks = (each.numpy() for each in ops.tfsnap_step_times(key))
+            texts = (each.decode(errors="replace") for each in setbacks)
+            return list(zip(nanoseconds, texts, strict=True))
+
+        return TimedRun(elements, report)
+
     def dataset(
         self,
         use: Use,
@@ -96,6 +111,8 @@ class Pipeline(BasePipeline):
                 ],
                 functions=program.functions,
                 places=program.places,
+                labels=program.labels,
+                is_timed=use.is_timed,
                 forms=len(forms),
                 exported=export is not None,
                 shared=use.shared,

@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfsnap._functions.body import copy_op
+
 
 class NoBatchedForm(Exception):
-    """Its text completes "It runs row by row, since"."""
+    """Of an op or of a function. Its text completes "It runs row by row, since"."""
 
 
 class Value(NamedTuple):
+    """A tensor of the function of one row, for all the rows. ops/function_ops.cc has the terms."""
+
     tensor: tf.Tensor
-    stacked: bool
-    rounded: bool = False  # Whether its last bits may differ from those of a single row's.
-    only_shape: bool = False  # Whether `tensor` has each row's shape, in place of its values.
+    stacked: bool  # False if all the rows have it in common.
+    shapes: tf.Tensor | None = None  # Of the rows, if it is uneven.
 
 
 def stack(value: Value, count: tf.Tensor) -> tf.Tensor:
@@ -38,15 +41,12 @@ class Call:
     count: tf.Tensor
 
     def refuse(self, what: str) -> NoBatchedForm:
-        return NoBatchedForm(f"its {self.op.type} has {what}")
+        return NoBatchedForm(f"it has {what}")
 
     def again(self, inputs: Any = None, **attrs: Any) -> list[tf.Tensor]:
         """The same op, with other inputs or attributes."""
         inputs = [value.tensor for value in self.inputs] if inputs is None else inputs
-        kept = {name: v for name, v in self.op.node_def.attr.items() if not name.startswith("_")}
-        kept |= {name: tf.compat.v1.AttrValue(**value) for name, value in attrs.items()}
-        graph = tf.compat.v1.get_default_graph()
-        return list(graph.create_op(self.op.type, inputs, attrs=kept).outputs)
+        return list(copy_op(self.op, inputs, **attrs).outputs)
 
     def rank(self, i: int) -> int:
         """Of one row's tensor."""
@@ -96,7 +96,7 @@ _APPROXIMATE = _ops(
     "Exp Expm1 Log Log1p Sqrt Rsqrt Pow Sin Cos Tanh Sigmoid Softplus Erf Reciprocal Xlogy"
 )
 # The same holds for sums, which are added up in another order.
-_ROUNDING = _APPROXIMATE | _ops("Sum Mean Prod Cumsum AddN Softmax MatMul")
+ROUNDING = _APPROXIMATE | _ops("Sum Mean Prod Cumsum AddN Softmax MatMul")
 # These give floats, but turn a difference in the last bit into a large one.
 _JUMPING = _ops("Floor Ceil Round Sign FloorDiv FloorMod DivNoNan")
 _BROADCASTING = (
@@ -117,17 +117,25 @@ _ON_EACH_VALUE = _ops(
     "EncodeBase64 DecodeBase64 Bucketize CheckNumerics"
 )
 VALUE_BY_VALUE = _BROADCASTING | _ON_EACH_VALUE | _ops("Identity LookupTableFindV2")
+_MOST_IN_SMALL = 4096
 _FALLIBLE = _ops(
     "StringToNumber DecodeBase64 CheckNumerics DecodeRaw DecodeCSV ParseExampleV2 Substr Assert "
     "GatherV2 ResourceGather EnsureShape Pow"
 )
 
 
-def may_fail(call: Call) -> bool:
+def is_large(tensor: tf.Tensor) -> bool:
+    """Whether one row of it may be so large that a batch would leave the processor's cache."""
+    shape = tensor.shape
+    if shape.is_fully_defined():
+        return bool(shape.num_elements() > _MOST_IN_SMALL)
+    return shape.rank is None or list(shape).count(None) > 1 or bool(is_inexact(tensor))
+
+
+def may_fail(op: tf.Operation) -> bool:
     """Whether an op can raise an error for some row. In doubt, it can."""
-    op = call.op
     if op.type in ("FloorDiv", "FloorMod") and op.outputs[0].dtype.is_integer:
-        divisor = None if call.inputs[1].stacked else tf.get_static_value(call.inputs[1].tensor)
+        divisor = tf.get_static_value(op.inputs[1])
         if divisor is None or not np.all(divisor):
             return True
     tensors = (t for t in (*op.inputs, *op.outputs) if t.dtype != tf.resource)
@@ -135,44 +143,37 @@ def may_fail(call: Call) -> bool:
     return op.type in _FALLIBLE or not is_static
 
 
-def _is_inexact(tensor: tf.Tensor) -> bool:
+def is_inexact(tensor: tf.Tensor) -> bool:
     return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
 
 
 def sensitive_inputs(op: tf.Operation) -> list[tf.Tensor]:
     """The floats whose last bit can make a large difference to an op's results."""
-    is_smooth = op.type in RULES.keys() - _JUMPING and all(map(_is_inexact, op.outputs))
+    is_smooth = op.type in RULES.keys() - _JUMPING and all(map(is_inexact, op.outputs))
     if is_smooth or op.type in ("Shape", "Size", "Identity", "IdentityN"):
         return []
-    return [*filter(_is_inexact, op.inputs)]
+    return [*filter(is_inexact, op.inputs)]
 
 
 def _truncates(op: tf.Operation) -> bool:
-    return op.type == "Cast" and _is_inexact(op.inputs[0]) and op.outputs[0].dtype.is_integer
+    return op.type == "Cast" and is_inexact(op.inputs[0]) and op.outputs[0].dtype.is_integer
 
 
 def may_depend_on_size(ops: list[tf.Operation]) -> bool:
     """Whether more than the last bits can depend on how many values the ops get at once."""
-    rounds = any(op.type in _ROUNDING for op in ops)
+    rounds = any(op.type in ROUNDING for op in ops)
     return any(_truncates(op) or (rounds and sensitive_inputs(op)) for op in ops)
 
 
 def rewrite(call: Call) -> list[Value]:
-    op = call.op
-    if op.type not in RULES:
-        raise NoBatchedForm(f"{op.type} has no batched form")
-    inexact = [*map(_is_inexact, op.outputs)]
-    rounded = any(value.rounded for value in call.inputs)
-    if rounded and sensitive_inputs(op):
-        raise call.refuse("a float that could be rounded otherwise in a batch")
-    results = RULES[op.type](call)
+    """For an op in RULES whose inputs are stacked or common."""
+    results = RULES[call.op.type](call)
     if isinstance(results, Value):
         return [results]
     results = results if isinstance(results, list) else [results]
-    for result, of_one_row in zip(results, op.outputs, strict=True):
+    for result, of_one_row in zip(results, call.op.outputs, strict=True):
         result.set_shape(tf.TensorShape([None]).concatenate(of_one_row.shape))
-    rounded |= op.type in _ROUNDING or any(t.dtype.is_complex for t in op.inputs)
-    return [Value(r, True, rounded and floats) for r, floats in zip(results, inexact, strict=True)]
+    return [Value(result, stacked=True) for result in results]
 
 
 def _raised(call: Call, i: int, rank: int) -> tf.Tensor:
@@ -193,7 +194,7 @@ def _broadcasting(call: Call) -> Any:
     if _truncates(call.op):  # Out of range, vector instructions saturate and scalar ones wrap.
         floats, to = call.inputs[0].tensor, call.op.outputs[0].dtype
         floats = floats if floats.dtype == tf.float64 else tf.cast(floats, tf.float32)
-        require(Value((floats > to.min - 1.0) & (floats < to.max + 1.0), stacked=True))
+        require((floats > to.min - 1.0) & (floats < to.max + 1.0))
     # Otherwise `==` gives one False for shapes that do not fit.
     strict = (
         {"incompatible_shape_error": {"b": True}} if call.op.type in ("Equal", "NotEqual") else {}
@@ -374,10 +375,8 @@ def _matmul(call: Call) -> Any:
 
 @_rule("Shape Size")
 def _measure(call: Call) -> Any:
-    value, dtype = call.inputs[0], call.op.outputs[0].dtype
-    shape = tf.cast(value.tensor, dtype) if value.only_shape else tf.shape(value.tensor, dtype)[1:]
-    result = shape if call.op.type == "Shape" else tf.reduce_prod(shape, -1)
-    return Value(result, stacked=value.only_shape)
+    shape = tf.shape(call.stacked(0), call.op.outputs[0].dtype)[1:]
+    return Value(shape if call.op.type == "Shape" else tf.reduce_prod(shape), stacked=False)
 
 
 @_rule("EnsureShape")
@@ -386,26 +385,13 @@ def _ensure_shape(call: Call) -> Any:
     return tf.ensure_shape(call.stacked(0), shape)
 
 
-def require(condition: Value) -> Value:
-    """Fails unless a condition holds for all rows. Single calls then give the user's message."""
-    tf.raw_ops.Assert(condition=tf.reduce_all(condition.tensor), data=["A row fails."])
-    return condition
+def require(condition: tf.Tensor) -> tf.Operation:
+    """Fails unless a condition holds throughout. Single calls then give the user's message."""
+    holds = condition if condition.shape.rank == 0 else tf.reduce_all(condition)
+    return tf.raw_ops.Assert(condition=holds, data=["A row fails."])
 
 
 @_rule("Assert")
 def _assert(call: Call) -> Any:
-    require(call.inputs[0])
+    require(call.inputs[0].tensor)
     return []
-
-
-@_rule("ParseExampleV2")
-def _parse_example(call: Call) -> Any:
-    shapes = map(tf.TensorShape, call.op.get_attr("dense_shapes"))
-    if (
-        call.rank(0)
-        or call.op.get_attr("num_sparse")
-        or call.op.get_attr("ragged_value_types")
-        or not all(shape.is_fully_defined() for shape in shapes)
-    ):
-        raise call.refuse("a feature whose length is not fixed")
-    return call.again([call.stacked(0), *map(call.common, range(1, len(call.inputs)))])

@@ -12,7 +12,7 @@ from tfsnap._base import specs, tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import blank_dataset
 from tfsnap._functions import batched_function
-from tfsnap._functions.batched_ops import NoBatchedForm
+from tfsnap._functions.batched_ops import NoBatchedForm, is_inexact
 from tfsnap._functions.element_function import ElementFunction
 from tfsnap._functions.keyed_draws import KeyedDraws
 from tfsnap._functions.seed_variables import seed_variables
@@ -48,6 +48,7 @@ class UserFunction:
         self.name = getattr(python, "__name__", type(python).__name__)
         self.schema = specs.as_schema(after)
         self.trace = ElementFunction(traced, before)
+        self._batched: dict[tuple[frozenset[int], int], BatchedCode | str] = {}
         self.seed_variables = seed_variables(traced)
         given = (each.identity for each in self.seed_variables.values() if each.is_given)
         self.generators = {identity: _steps_calling[identity] for identity in given}
@@ -97,20 +98,8 @@ class UserFunction:
         return self.trace.used
 
     @property
-    def valued(self) -> list[int]:
-        return self.trace.valued
-
-    @property
-    def measured(self) -> list[int]:
-        return self.trace.measured
-
-    @property
     def does_work(self) -> bool:
         return bool(self.trace.working_ops)
-
-    @property
-    def takes_uneven_rows(self) -> bool:
-        return any(not self.trace.inputs[column].shape.is_fully_defined() for column in self.valued)
 
     def columns_behind(self, results: Iterable[int]) -> frozenset[int]:
         return self.trace.columns_behind(results)
@@ -123,11 +112,20 @@ class UserFunction:
         return batched_function.keeps_rows_apart(self.trace)
 
     @functools.cached_property
-    def batched(self) -> BatchedCode | str:
-        try:
-            return batched_function.batched_form(self.trace)
-        except NoBatchedForm as reason:
-            return str(reason)
+    def _batcher(self) -> batched_function.Batcher:
+        return batched_function.Batcher(self.trace, self.code)
+
+    def batched(self, exact: frozenset[int], threads: int) -> BatchedCode | str:
+        if self.has_effects:
+            return "it runs Python or changes state"
+        outputs = self.trace.graph.outputs
+        key = frozenset(r for r in exact if is_inexact(outputs[r])), threads
+        if key not in self._batched:
+            try:
+                self._batched[key] = self._batcher.batched(*key)
+            except NoBatchedForm as reason:
+                self._batched[key] = str(reason)
+        return self._batched[key]
 
     @functools.cached_property
     def is_random(self) -> bool:

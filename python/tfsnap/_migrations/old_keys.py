@@ -52,7 +52,10 @@ class _OldFunction(UserFunction):
     """Takes (key, element). Its ops are stateful only for the sake of its own seed variables."""
 
     old: _OldDraws
-    is_random, batched = False, "it draws random numbers"
+    is_random = False
+
+    def batched(self, exact: frozenset[int], threads: int) -> str:
+        return "it draws random numbers"
 
     @property
     def _nodes(self) -> list[NodeDef]:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from npsnap._plan.explain import Line, as_table
+from npsnap._plan.explain import Line, as_table, count_of, speed_of
 from tfsnap._base import tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import VariantDataset, unshared
@@ -78,11 +78,14 @@ class AfterStock(PicklableDataset):
             return self._stock.as_numpy_iterator()
         return NumpyIterator(Iterator(unshared(self), lack=self.lack))
 
-    def explain(self) -> str:
+    def explain(self, batches: int = 0) -> str:
+        """Only the whole is timed, by an iterator that takes an epoch as any other does."""
+        count = count_of(batches)
         return as_table(
             [*self._earlier(), *self._steps],
             f"Because of `{self._steps[0][0]}`, it has no get_state or host_shard. A checkpoint "
             "holds stock's buffers, and `distribute` resumes it by a replay.",
+            *([speed_of(iter(self), count)] if count else []),
         )
 
 

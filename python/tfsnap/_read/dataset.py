@@ -174,8 +174,11 @@ class Dataset(PicklableDataset):
             count = UNKNOWN
         return about.as_text("tfsnap", self._pipeline, count, self.element_spec)
 
-    def explain(self) -> str:
+    def explain(self, batches: int = 0) -> str:
         """How each step runs, and why, and how the pipeline resumes.
+
+        With `batches` it runs that many, and adds each step's share of the time, and what to change
+        about the slowest. That takes no epoch from your loop.
 
         >>> print(tfsnap.load(numbers).map(tf.square).batch(4).explain())
         load         in the reader
@@ -183,7 +186,7 @@ class Dataset(PicklableDataset):
         batch(4)     in the reader
         It resumes by a seek, on any number of hosts. Its state is a few integers.
         """
-        return explain.as_table(self._lines(), explain.how_it_resumes(self._pipeline.program))
+        return explain.explained(self._pipeline, batches, self._pipeline.timed_run)
 
     def _lines(self) -> list[Line]:
         return explain.lines_of(self._plan, self._pipeline.program)

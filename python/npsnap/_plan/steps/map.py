@@ -19,6 +19,10 @@ class When(enum.IntEnum):
     DECIDING = 2
 
 
+def _is_cheap(batched: BatchedCode | str) -> bool:
+    return not isinstance(batched, str) and not batched.by_row
+
+
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Map(Calling):
     one_for_one = True
@@ -53,8 +57,7 @@ class Map(Calling):
         return None
 
     @property
-    def _threads(self) -> int:
-        """The most calls at once, or 0 for one on each core."""
+    def threads(self) -> int:
         if self.calls is None:
             return int(not self.function.is_stateless or self._asks_for("synchronous"))
         return self.calls
@@ -62,7 +65,7 @@ class Map(Calling):
     @property
     def fuses_with_batch(self) -> bool:
         """Whether stock would run this and a `batch` after it as one op."""
-        return self.calls is not None or self._threads == 0
+        return self.calls is not None or self.threads == 0
 
     @property
     def _computed(self) -> frozenset[int]:
@@ -76,14 +79,14 @@ class Map(Calling):
         return batched if when == When.LATE else self.batched(self._computed), when
 
     def _when(self, downstream: Downstream, batched: BatchedCode | str) -> When:
-        function, is_cheap = self.function, not isinstance(batched, str)
+        function = self.function
         cannot_fail = not isinstance(batched, str) and not batched.may_fail and function.is_pure
         if downstream.need_late_maps or cannot_fail:
             return When.LATE
         decides = not downstream.deciding.isdisjoint(self._computed)
         if downstream.ignore_errors or (decides and not function.is_pure):
             return When.DECIDING
-        if decides and not is_cheap:
+        if decides and not _is_cheap(batched):
             return When.IN_PASSING  # So that it runs once, and not again for the output.
         return (
             When.LATE if downstream.keep_errors_in_place or downstream.divide else When.IN_PASSING
@@ -109,18 +112,18 @@ class Map(Calling):
             downstream,
             while_choosing=not is_late or decides or downstream.compute_all,
         )
-        words = self.words(program, flow, batched, self._threads)
+        words = self.words(program, flow, batched)
         program.stage("map", not flow.is_impure, when, True, *words)
         if decides or not downstream.sizing.isdisjoint(self._computed):
             self.note_choice(program)
         program.draws_choose |= when == When.DECIDING and function.is_surely_random
         if self._asks_for("use_unbounded_threadpool"):
-            program.threads = max(program.threads, self._threads)
-        if isinstance(batched, str) and not flow.batch_levels and function.does_work:
+            program.threads = max(program.threads, self.threads)
+        if not _is_cheap(batched) and not flow.batch_levels and function.does_work:
             program.costly.append((self.name, not is_late or downstream.compute_all))
         if is_late and function.has_effects:
             # Rows that are computed together are done again one by one if one of them fails.
-            program.in_order, program.together = program.in_order or self._threads == 1, False
+            program.in_order, program.together = program.in_order or self.threads == 1, False
         if downstream.divide and flow.batch_levels and not function.keeps_rows_apart:
             program.mixing.append(self.name)
             flow.can_share_rows = False
@@ -138,5 +141,5 @@ def add_flat_rows(program: Program, flow: Flow, schema: Schema) -> None:
         return
     function = program.host.flat_rows(schema)
     sources = [-1 if source is None else source for source in function.sources]
-    words = [-1, [], 1, *program.function(function.code), function.used, sources, False]
+    words = [-1, [], 1, *program.function(function.code), function.used, sources, 0]
     program.stage("map", not flow.is_impure, When.LATE, True, *words)
