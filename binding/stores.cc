@@ -10,14 +10,14 @@ absl::StatusOr<ReadAt> host::OpenInStore(const std::string& path) {
   };
 }
 
-absl::StatusOr<int64_t> host::SizeInStore(const std::string& path) {
+absl::StatusOr<FileStamp> host::StampInStore(const std::string& path) {
   StoreRequest request{"stat", path.c_str()};
   TFSNAP_TRY(CallStore(&request).status());
-  return request.numbers[0];
+  return FileStamp{request.numbers[0], request.numbers[1]};
 }
 
 absl::Status host::FindInStore(const std::string& path) {
-  return SizeInStore(path).status();
+  return StampInStore(path).status();
 }
 
 absl::StatusOr<std::vector<std::string>> host::ListInStore(

@@ -1,7 +1,12 @@
 import contextlib
 import os
+import tempfile
+
+import pytest
 
 import fork_server
+
+pytest.register_assert_rewrite("support")
 
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", CUDA_VISIBLE_DEVICES="")
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1"  # Some tests read the warnings.
@@ -17,6 +22,7 @@ def pytest_configure(config):
     is_worker = hasattr(config, "workerinput")
     if not is_worker:
         stack = contextlib.ExitStack()
+        os.environ["XDG_CACHE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
         os.environ.update(stack.enter_context(fork_server.running()))
         config.add_cleanup(stack.close)
     fork_server.install()

@@ -1,5 +1,7 @@
 """What the tests have in common."""
 
+import itertools
+import json
 import subprocess
 import sys
 import textwrap
@@ -61,6 +63,44 @@ def parts_of(path):
 def in_parts(count):
     """`range`, with a step to compute. Without one, so little data is saved as a single chunk."""
     return Dataset.range(count).map(tf.identity)
+
+
+def write_records(folder, counts, compression=None, make=lambda n: b"record %d" % n):
+    """A TFRecord file for each count. The records are numbered through all of them."""
+    folder.mkdir(exist_ok=True)
+    paths, numbers = [], itertools.count()
+    for file, count in enumerate(counts):
+        paths.append(str(folder / f"part-{file:05}.tfrecord"))
+        with tf.io.TFRecordWriter(paths[-1], compression) as writer:
+            for n in itertools.islice(numbers, count):
+                writer.write(make(n))
+    return paths
+
+
+def check_resumes_on_other_hosts(make, steps=None, batch=6):
+    """From several places, one host's state goes on under three, and theirs under one."""
+
+    def shares(count):
+        return [iter(make().batch(batch).host_shard(i, count)) for i in range(count)]
+
+    def take(iterators, limit):
+        """A global batch has the same rows on any number of hosts, but maybe in another order."""
+        return [
+            sorted(
+                str(row) for part in parts for row in zip(*ints(tf.nest.flatten(part)), strict=True)
+            )
+            for parts in itertools.islice(zip(*iterators, strict=True), limit)
+        ]
+
+    expected = take(shares(1), steps)
+    assert len(expected) > 2
+    for before, after in ((1, 3), (3, 1)):
+        for taken in sorted({1, len(expected) // 2, len(expected) - 1}):
+            first, second = shares(before), shares(after)
+            assert take(first, taken) == expected[:taken]
+            for iterator in second:
+                iterator.set_state(json.loads(json.dumps(first[-1].get_state())))
+            assert take(second, steps and steps - taken) == expected[taken:]
 
 
 def chunk_files(path):

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import npsnap
 import tfsnap
-from support import ROOT, Dataset
+from support import ROOT, Dataset, write_records
 
 
 def snippets_of(page):
@@ -65,6 +65,7 @@ def test_a_public_name_is_in_the_reference_and_its_examples_run(name, save, tmp_
         "folder": tmp_path,
         "numbers": save(Dataset.range(10)),
         "sequences": save(sequences),
+        "record_files": write_records(tmp_path, [3, 3]),
     }
     runner = doctest.DocTestRunner(verbose=False)
     for test in doctest.DocTestFinder().find(public, name, globs=names):

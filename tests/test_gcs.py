@@ -10,7 +10,7 @@ import tensorflow as tf
 import tfsnap
 from gcs_server import GcsServer
 from npsnap._fs import files
-from support import Dataset, GatedSave, chunk_files, ints, wait_until
+from support import Dataset, GatedSave, chunk_files, ints, wait_until, write_records
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +67,13 @@ def test_a_save_is_followed_resumed_and_overwritten_though_each_request_fails_on
     assert not [name for name in store.objects if "staging" in name]
     tfsnap.distributed_save(Dataset.from_tensors(7), path, overwrite=True).wait(120)
     assert ints(tfsnap.load(path)) == [7]
+
+
+def test_tfrecord_files_are_read_in_order_and_shuffled(store, tmp_path):
+    local = write_records(tmp_path / "data", [900, 700])
+    folder, expected = store.upload(tmp_path / "data"), ints(tf.data.TFRecordDataset(local))
+    remote = tfsnap.TFRecordDataset(tfsnap.Dataset.list_files(f"{folder}/*", shuffle=False))
+    assert ints(remote) == expected and sorted(ints(remote.global_shuffle(1))) == sorted(expected)
 
 
 def test_a_small_file_that_is_missing_is_named(store, save):

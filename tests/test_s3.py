@@ -3,16 +3,18 @@
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
+import npsnap
 import tfsnap
 from npsnap._fs import files, s3, s3_connection
 from s3_server import S3Server, in_use
-from support import Dataset, GatedSave, ints, wait_until
+from support import Dataset, GatedSave, ints, wait_until, write_records
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +77,22 @@ def test_a_second_epoch_with_a_cache_asks_for_no_data(server, path, tmp_path):
         asked = [url for _, url in server.requests if "chunk_" in url]
         assert bool(asked) == (len(epochs) == 1)
     assert epochs[0] == epochs[1] == ints(tfsnap.load(path).global_shuffle(1).batch(1000))
+
+
+def test_tfrecord_files_are_listed_read_indexed_and_cached(server, path, tmp_path):
+    local = write_records(tmp_path / "data", [900, 0, 700])
+    for file in local:
+        key = f"{path.removeprefix('s3://bucket/')}/{os.path.basename(file)}"
+        server.client.put_object(Bucket="bucket", Key=key, Body=Path(file).read_bytes())
+    expected = ints(tf.data.TFRecordDataset(local))
+    for package, is_cached in ((tfsnap, False), (npsnap, True)):
+        server.requests.clear()
+        names = package.Dataset.list_files(f"{path}/part-*", shuffle=False)
+        remote = package.TFRecordDataset(names, index=f"{path}/indexes", cache=tmp_path / "cache")
+        assert ints(remote) == expected and sorted(ints(remote.global_shuffle(1))) == sorted(
+            expected
+        )
+        assert any(method == "PUT" for method, _ in server.requests) != is_cached
 
 
 def test_a_lasting_fault_is_an_error_and_the_read_can_be_tried_again(server, path, monkeypatch):

@@ -206,7 +206,7 @@ def test_a_requester_pays_only_if_it_says_so(server, bucket, through_python, mon
 
 def test_many_small_reads_are_under_way_at_once_after_one_for_the_index(server, bucket, save):
     rows = np.random.default_rng(0).integers(0, 256, (1600, 32_768), np.uint8)
-    local = save(Dataset.from_tensors(rows).unbatch(), compression=None)
+    local = save(Dataset.from_tensors(rows).unbatch().take(1600), compression=None)  # One part.
     (index,) = (local / "tfsnap/index").iterdir()
     assert index.stat().st_size > 16 << 10
     dataset, together = (

@@ -9,6 +9,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "absl/time/time.h"
 #include "core/base/host.h"
 #include "core/base/open_file.h"
 
@@ -67,11 +68,18 @@ absl::StatusOr<bool> IsListed(const std::string& path) {
   return names.ok() && absl::c_linear_search(*names, path.substr(slash + 1));
 }
 
-absl::StatusOr<int64_t> FileSize(const std::string& path) {
-  if (!IsLocal(path)) return host::SizeInStore(path);
+absl::StatusOr<FileStamp> StampOf(const std::string& path) {
+  if (!IsLocal(path)) return host::StampInStore(path);
   struct stat found;
   if (stat(path.c_str(), &found) != 0) return absl::ErrnoToStatus(errno, path);
-  return found.st_size;
+  // Unlike the time of the last write, this one cannot be set back.
+  return FileStamp{found.st_size,
+                   absl::ToUnixNanos(absl::TimeFromTimespec(found.st_ctim))};
+}
+
+absl::StatusOr<int64_t> FileSize(const std::string& path) {
+  TFSNAP_ASSIGN(const FileStamp stamp, StampOf(path));
+  return stamp.size;
 }
 
 absl::StatusOr<bool> Exists(const std::string& path) {

@@ -21,6 +21,11 @@ bool IsLocal(absl::string_view path);
 // One request does for a file that is smaller than `guess`.
 absl::StatusOr<std::string> ReadFile(const std::string& path,
                                      size_t guess = 16 << 10);
+// What shows, for the cost of one request, that a file has been written to.
+struct FileStamp {
+  int64_t size, time;  // The time is in nanoseconds.
+};
+absl::StatusOr<FileStamp> StampOf(const std::string& path);
 absl::StatusOr<int64_t> FileSize(const std::string& path);
 absl::StatusOr<bool> Exists(const std::string& path);
 // The same, but spares an object store the listing that looks for a folder.

@@ -48,7 +48,7 @@ absl::Status EncodeVariants(const Array& variants, std::string* payload);
 // Files whose path has a scheme. What is missing gives NotFound.
 
 absl::StatusOr<ReadAt> OpenInStore(const std::string& path);
-absl::StatusOr<int64_t> SizeInStore(const std::string& path);
+absl::StatusOr<FileStamp> StampInStore(const std::string& path);
 // A folder is found too.
 absl::Status FindInStore(const std::string& path);
 absl::StatusOr<std::vector<std::string>> ListInStore(const std::string& folder);

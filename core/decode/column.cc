@@ -1,6 +1,7 @@
 #include "core/decode/column.h"
 
 #include "absl/strings/str_join.h"
+#include "core/base/host.h"
 
 namespace tfsnap {
 namespace {
@@ -54,6 +55,12 @@ absl::Status Column::ExpectRow(DType dtype, const Dims& dims) {
   data_ = array_.data;
   row_bytes_ = ValueBytes(spec_.dtype);
   for (const int64_t dim : dims) row_bytes_ *= dim;
+  return absl::OkStatus();
+}
+
+absl::Status Column::AddString(absl::string_view bytes) {
+  TFSNAP_TRY(ExpectRow(DType::kString, {}));
+  host::SetString(data_, rows_++, bytes);
   return absl::OkStatus();
 }
 

@@ -54,6 +54,9 @@ class Column {
     return true;
   }
   absl::Status Add(absl::string_view record);
+  // Adds a row that is one string.
+  absl::Status AddString(absl::string_view bytes);
+
   // Adds a row of plain values for the caller to fill in.
   absl::StatusOr<char*> AddBlank(DType dtype, const Dims& dims);
   // Where the next rows of plain values go; Fill counts those written there.

@@ -8,7 +8,7 @@ namespace tfsnap {
 namespace {
 
 bool TakesWholeElements(const RowsInRead& rows, size_t outputs) {
-  const std::vector<int>& columns = rows.list->columns();
+  const std::vector<int>& columns = rows.list->ColumnsIn(rows.read->chunk());
   for (int c = 0; c < SizeOf(columns); ++c) {
     if (columns[c] != c) return false;
   }
@@ -50,8 +50,9 @@ absl::Status Blame(const RowsInRead& rows, const absl::Status& status) {
   return InvalidArgument("Reading ", path, ": ", status.message(), ".");
 }
 
-absl::Status Decoder::Decode(const Dims& batch, std::vector<RowsInRead> by_read,
+absl::Status Decoder::Decode(Dims batch, std::vector<RowsInRead> by_read,
                              Arrays* out) {
+  if (window_ > 0) batch.push_back(window_);
   ReadContext& context = loader_.context();
   BufferPool* const pool = context.pool.get();
   ElementBuilder builder(specs_, batch, with_index_, pool);

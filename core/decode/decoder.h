@@ -27,28 +27,29 @@ class Decoder {
  public:
   // With an index, the first two columns are the epoch and the index. The
   // columns of a packed row are positions, segment ids and tokens.
-  Decoder(std::vector<ColumnSpec> specs, int batch_rank, bool with_index,
-          bool remote, size_t index_blocks)
+  Decoder(std::vector<ColumnSpec> specs, int batch_rank, const View& view,
+          size_t index_blocks)
       : specs_(std::move(specs)),
-        with_index_(with_index),
+        with_index_(view.with_index),
+        window_(view.window),
+        batch_rank_(batch_rank + (window_ > 0)),
         layout_(FixedLayout::Of(
-            absl::MakeConstSpan(specs_).subspan(2 * with_index), batch_rank)),
-        batch_rank_(batch_rank),
-        loader_(remote, index_blocks) {}
+            absl::MakeConstSpan(specs_).subspan(2 * with_index_), batch_rank_)),
+        loader_(view.needs_network(), index_blocks) {}
 
   Loader& loader() { return loader_; }
 
   // Appends a tensor for each column. `by_read` has exactly the batch's rows.
   // It is taken by value so that each read's memory is freed once it is
   // decoded.
-  absl::Status Decode(const Dims& batch, std::vector<RowsInRead> by_read,
-                      Arrays* out);
+  absl::Status Decode(Dims batch, std::vector<RowsInRead> by_read, Arrays* out);
 
  private:
   const std::vector<ColumnSpec> specs_;
   const bool with_index_;
-  const std::optional<FixedLayout> layout_;
+  const int64_t window_;  // A window's rows are stacked as those of a batch.
   const size_t batch_rank_;
+  const std::optional<FixedLayout> layout_;
   Loader loader_;
 };
 

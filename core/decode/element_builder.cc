@@ -43,12 +43,17 @@ absl::Status ElementBuilder::AddIndex(int64_t epoch, int64_t index) {
 }
 
 absl::Status ElementBuilder::AddElements(const RowsInRead& rows) {
-  const std::vector<int>& wanted = rows.list->columns();
+  const std::vector<int>& wanted = rows.list->ColumnsIn(rows.read->chunk());
   Column* const data = data_ + rows.list->first_column();
   const char* const* starts =
       &rows.read->starts()[rows.in_chunk - rows.read->first_unit()];
+  const bool is_plain = rows.read->chunk().has_plain_records();
   for (int64_t i = 0; i < rows.count; ++i) {
     const char* record = starts[i];
+    if (is_plain) {
+      TFSNAP_TRY(data[0].AddString(NextPayload(&record)));
+      continue;
+    }
     for (int c = 0, next = 0; c < static_cast<int>(wanted.size());
          ++c, ++next) {
       if (wanted[c] < next) record = starts[i], next = 0;

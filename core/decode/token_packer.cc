@@ -13,12 +13,13 @@ absl::Status TokenPacker::Add(const RowsInRead& rows, Column* columns,
   const size_t width = ValueBytes(token_type_);
   const Offsets& starts = rows.read->token_starts();
   const int64_t first = rows.in_chunk - rows.read->first_unit();
+  const int column = rows.list->ColumnsIn(rows.read->chunk())[0];
   WireTensor wire;
   Array holder;
   int64_t at = first;
   for (size_t e = FindBlock(starts, at); at < first + rows.count; ++e) {
     const char* record = rows.read->starts()[e];
-    for (int c = rows.list->columns()[0]; c > 0; --c) NextPayload(&record);
+    for (int c = 0; c < column; ++c) NextPayload(&record);
     if (!ParseTokens(NextPayload(&record), &wire) ||
         wire.dtype != token_type_) {
       return InvalidArgument("its tokens are not of the element_spec's type");

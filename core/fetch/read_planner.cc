@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <typeinfo>
 
+#include "core/view/window.h"
 #include "core/view/zip.h"
 
 namespace tfsnap {
@@ -27,8 +28,14 @@ absl::Status ReadPlanner::Plan(const ItemRange& range,
     for (const ItemRange& side : sides) TFSNAP_TRY(Plan(side, by_read, bytes));
     return absl::OkStatus();
   }
+  if (typeid(*range.leaf) == typeid(Window)) {
+    ItemRanges rows;
+    TFSNAP_TRY(static_cast<Window*>(range.leaf)->Expand(range, &rows));
+    for (const ItemRange& each : rows) TFSNAP_TRY(Plan(each, by_read, bytes));
+    return absl::OkStatus();
+  }
   const auto* list = static_cast<const SnapshotList*>(range.leaf);
-  if (list->columns().empty()) {
+  if (list->width() == 0) {
     by_read->push_back({nullptr, list, range.first, 0, range.count,
                         range.epoch + list->setting->offset, 0});
     *bytes += 16 * range.count;
@@ -144,12 +151,13 @@ absl::Status ReadPlanner::PlanUnits(const SnapshotList* list,
       while (kept_bytes_ + size > capacity_ && !by_age_.empty()) {
         Drop(Key(by_age_.front()));
       }
-      auto read =
-          std::make_shared<BlockRead>(chunk, packed ? list->columns()[0] : -1,
-                                      begin - base, end - base, size);
+      auto read = std::make_shared<BlockRead>(
+          chunk, packed ? list->ColumnsIn(*chunk)[0] : -1, begin - base,
+          end - base, size);
       kept_bytes_ += size;
       kept = kept_
-                 .emplace(key, Kept{std::move(read), end, end - begin,
+                 .emplace(key, Kept{std::move(read), end,
+                                    Times(end - begin, range.uses),
                                     by_age_.insert(by_age_.end(), key)})
                  .first;
       if (range.access == ItemRange::kPoint || range.stride > 1) *bytes += size;

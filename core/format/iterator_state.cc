@@ -59,9 +59,16 @@ struct FieldReader {
 }  // namespace
 
 std::string IteratorState::Encode() const {
+  const auto unless_empty = [](absl::string_view key,
+                               const std::string& value) {
+    return value.empty() ? "" : absl::StrCat(";", key, "=", value);
+  };
   return absl::StrCat(
       "tfsnap-state;version=", kVersion, ";view=", view,
       ";snapshots=", snapshots, ";identity=", identity, ";lists=", lists,
+      unless_empty("members", EncodeMembers(members)),
+      unless_empty("files", files),
+      unless_empty("earlier", changes.EncodeEarlier()),
       ";changes=", absl::StrJoin(changes.Encode(), ","),
       ";passes=", EncodePasses(passes), ";draws=", EncodePasses(draws),
       ";hosts=", hosts, ";epoch=", epoch, ";examples=", examples,
@@ -99,6 +106,11 @@ absl::StatusOr<IteratorState> IteratorState::Parse(Fields fields) {
   const auto changes = ViewChanges::Parse(in.List("changes"));
   if (changes) state.changes = *changes;
   if (!changes) in.bad = "changes";
+  if (!state.changes.ParseEarlier(in.fields["earlier"])) in.bad = "earlier";
+  const auto members = ParseMembers(in.fields["members"]);
+  if (members) state.members = *members;
+  if (!members) in.bad = "members";
+  state.files = std::string(in.fields["files"]);
   state.passes = in.Passes("passes");
   state.draws = in.Passes("draws");
   state.hosts = std::string(in.fields["hosts"]);

@@ -31,6 +31,9 @@ struct IteratorState {
   int64_t snapshots = 0;  // How many of them `identity` covers.
   std::string identity;
   std::string lists;  // If there are several, the identity of each.
+  // For each list of several snapshots, those that are finished.
+  std::vector<ListMembers> members;
+  std::string files;  // The identity of the files that are read with no index.
   ViewChanges changes;
   std::vector<std::optional<StepPasses>> passes;  // For each step in `view`.
   std::vector<std::optional<StepPasses>> draws;   // For each random function.

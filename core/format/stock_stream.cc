@@ -110,7 +110,8 @@ absl::StatusOr<size_t> StockStream::Inflate(char* out, size_t size) {
   const int result = inflate(&z, Z_NO_FLUSH);
   used_ = buffer_.size() - z.avail_in;
   ended_ = result == Z_STREAM_END;
-  if (result != Z_OK && !ended_) {
+  // An error comes again in the next call.
+  if (result != Z_OK && !ended_ && z.avail_out == size) {
     return DataLoss("its compressed stream is cut short or malformed");
   }
   return size - z.avail_out;
@@ -139,6 +140,17 @@ absl::StatusOr<size_t> StockStream::Read(char* out, size_t size) {
     }
   }
   return done;
+}
+
+absl::StatusOr<size_t> StockStream::ReadSome(char* out, size_t size) {
+  if (!inflater_) return Read(out, size);
+  for (;;) {
+    if (used_ == buffer_.size()) TFSNAP_TRY(Refill());
+    if (buffer_.empty() && (ended_ || next_offset_ == 0)) return 0;
+    if (std::exchange(ended_, false)) inflateReset(inflater_.get());
+    TFSNAP_ASSIGN(const size_t got, Inflate(out, size));
+    if (got > 0) return got;
+  }
 }
 
 absl::StatusOr<ChunkIndex> ScanStock(

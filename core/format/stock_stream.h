@@ -29,6 +29,11 @@ class StockStream {
 
   // Reads `size` bytes, fewer only at a proper end, and says how many.
   absl::StatusOr<size_t> Read(char* out, size_t size);
+  // Reads at least one byte, or none at a proper end. Where a deflated stream
+  // is damaged, it gives all that comes before. It reads on after the end of
+  // one such stream, since gzip files may be joined.
+  absl::StatusOr<size_t> ReadSome(char* out, size_t size);
+
   Mark Here() const;
 
  private:

@@ -19,6 +19,26 @@ class Draws {
     if (taken % 4) four_ = Block(taken / 4);
   }
 
+  // Of one pass of a step that has new numbers in each. Its seeds are the next
+  // two draws of the step's own.
+  static Draws OfPass(Seeds own, uint64_t pass, uint64_t taken) {
+    Draws of_seeds(own, 2 * pass);
+    const int64_t first = of_seeds.Next();
+    return Draws({first, of_seeds.Next()}, taken);
+  }
+
+  // The first double in [0, 1) of a stateless random op with this seed.
+  static double FirstOfStateless(uint32_t first, uint32_t second) {
+    constexpr int64_t kScramblingKey = 0x02461e293ec8f720;
+    const auto pair = [](uint64_t low, uint64_t high) {
+      return high << 32 | low;
+    };
+    const auto mixed = Draws({kScramblingKey, second}).Block(first);
+    const auto words =
+        Draws({pair(mixed[0], mixed[1]), pair(mixed[2], mixed[3])}).Block(0);
+    return pair(words[1], words[0] & 0xfffff) * 0x1p-52;
+  }
+
   uint32_t Next() {
     if (taken_ % 4 == 0) four_ = Block(taken_ / 4);
     return four_[taken_++ % 4];

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/sources/chunk.h"
+#include "core/sources/replaced.h"
 
 namespace tfsnap {
 
@@ -19,6 +20,11 @@ class Catalog {
 
   // Takes in what has been committed since the last call. It does not wait.
   virtual absl::Status Refresh() = 0;
+  // Fails if the data is no longer what it has listed.
+  virtual absl::Status CheckUnchanged(const std::string& root) const {
+    return CheckNotReplaced(root, identity);
+  }
+
   // What a reader that is kept waiting should know about the writer, if any.
   virtual absl::StatusOr<std::string> WriterStatus() { return ""; }
 
@@ -35,6 +41,12 @@ absl::StatusOr<std::unique_ptr<Catalog>> OpenOurCatalog(
     const std::string& root, int components, std::shared_ptr<DiskCache> cache);
 absl::StatusOr<std::unique_ptr<Catalog>> OpenStockCatalog(
     const std::string& root, int components);
+
+// TFRecord files, with a chunk for each. It builds the indexes that are missing
+// in `index_folder`, and so can take as long as reading all the files.
+absl::StatusOr<std::unique_ptr<Catalog>> OpenRecordCatalog(
+    const std::vector<std::string>& paths, const std::string& index_folder,
+    std::shared_ptr<DiskCache> cache);
 
 absl::Status WrongComponents(const std::string& root, int stored, int expected);
 

@@ -34,10 +34,11 @@ absl::StatusOr<Compression> DetectCompression(const ReadAt& read) {
 }  // namespace
 
 Chunk::Chunk(const std::shared_ptr<const ChunkFolder>& folder,
-             const Commit& commit)
-    : path_(folder->root + "/chunks/" + commit.ChunkName()),
+             const Commit& commit, std::unique_ptr<RecordFile> records)
+    : path_(records ? records->path
+                    : folder->root + "/chunks/" + commit.ChunkName()),
       components_(folder->header.components),
-      file_(std::in_place, folder, commit),
+      file_(std::in_place, folder, commit, std::move(records)),
       elements_(commit.elements),
       raw_bytes_(commit.raw_bytes),
       block_elements_(commit.block_elements),
@@ -50,6 +51,12 @@ Chunk::Chunk(std::string path, int components, int64_t elements)
       raw_bytes_(-1),
       block_elements_(1),
       compression_(Compression::kNone) {}
+
+std::shared_ptr<Chunk> Chunk::Gone(int64_t elements, int64_t raw_bytes) {
+  auto chunk = std::make_shared<Chunk>("", /*components=*/0, elements);
+  chunk->raw_bytes_ = raw_bytes;
+  return chunk;
+}
 
 std::string Chunk::CompressionName() const {
   const auto read = OpenForStreaming(path_, kLeastRequest);
@@ -68,6 +75,14 @@ absl::StatusOr<Chunk::Sizes> Chunk::sizes() {
 }
 
 absl::StatusOr<std::shared_ptr<const ChunkIndex>> Chunk::Index() {
+  if (is_gone()) {
+    return FailedPrecondition(
+        "The iterator cannot go on from this state without a snapshot that is "
+        "no longer in the list. "
+        "A `filter`, a packer or a buffer of batches has looked at its rows. "
+        "Keep it in the list "
+        "until this epoch has ended, or start a new epoch.");
+  }
   TFSNAP_ASSIGN(const auto lock, LockInSteps(mu_));
   if (!ours()) {
     if (!kept_) {

@@ -26,11 +26,20 @@ struct Elements {
 class Chunk {
  public:
   // One of ours, with an index file.
-  Chunk(const std::shared_ptr<const ChunkFolder>& folder, const Commit& commit);
+  Chunk(const std::shared_ptr<const ChunkFolder>& folder, const Commit& commit,
+        std::unique_ptr<RecordFile> records = nullptr);
   // One of stock's, indexed by a scan. `elements` is -1 if its name has none.
   Chunk(std::string path, int components, int64_t elements);
 
+  // Stands for all of a snapshot that has left its list. It cannot be read.
+  static std::shared_ptr<Chunk> Gone(int64_t elements, int64_t raw_bytes);
+
   const std::string& path() const { return path_; }
+  bool is_gone() const { return components_ == 0; }
+  // Whether each element is one record of bytes, which is no TensorProto.
+  bool has_plain_records() const {
+    return ours() && file_->has_plain_records();
+  }
   bool ours() const { return file_.has_value(); }
   ChunkFile& file() const { return *file_; }  // Only of one of ours.
   bool remote() const { return ours() ? file_->remote() : !IsLocal(path_); }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/size_of.h"
 #include "core/format/crc32c.h"
+#include "core/sources/record_files.h"
 #include "core/sources/replaced.h"
 
 namespace tfsnap {
@@ -64,13 +65,25 @@ absl::Status ChunkFile::CheckSize() const {
                          commit_.stored_bytes));
 }
 
+absl::Status ChunkFile::Named(const absl::Status& status) const {
+  return records_ ? InRecordFile(path(), status) : InFile(path(), status);
+}
+
 absl::Status ChunkFile::Explain(const absl::Status& status) const {
-  if (status.ok()) return status;
+  if (status.ok() || records_) return status;
   return UnlessReplaced(
       folder_->root, absl::BytesToHexString(folder_->header.identity), status);
 }
 
 absl::StatusOr<BlockIndex> ChunkFile::ReadIndex() const {
+  if (records_) {
+    const absl::StatusOr<std::string> file = records_->read_index();
+    TFSNAP_TRY(Named(file.status()));
+    TFSNAP_ASSIGN(BlockIndex index, InFile(path(), BlockIndex::Parse(*file)));
+    if (index.elements.back() == commit_.elements && index.stored == index.raw)
+      return index;
+    return Named(DataLoss("it does not fit its index"));
+  }
   absl::StatusOr<BlockIndex> index = FetchIndex();
   TFSNAP_TRY(Explain(index.status()));
   return index;
@@ -138,15 +151,18 @@ absl::Status ChunkFile::FetchBlocks(const BlockIndex& index, size_t begin,
   }
 
   const size_t size = at(end) - at(begin);
-  TFSNAP_ASSIGN(const ReadAt read, InFile(path(), OpenForReading(path())));
-  TFSNAP_ASSIGN(const size_t got,
-                InFile(path(), read(index.stored[begin], size, at(begin))));
-  if (got != size) return InFile(path(), DataLoss("it is cut short"));
+  const absl::StatusOr<ReadAt> read = OpenForReading(path());
+  const absl::StatusOr<size_t> got =
+      read.ok() ? (*read)(index.stored[begin], size, at(begin)) : read.status();
+  TFSNAP_TRY(Named(got.status()));
+  if (*got != size)
+    return Named(
+        DataLoss("it is cut short at byte ", index.stored[begin] + *got));
   for (size_t b = begin; b < end; ++b) {
     if (matches(b)) continue;
-    return InFile(path(), DataLoss("the block at byte ", index.stored[b],
-                                   " fails its checksum, so it has changed or "
-                                   "belongs to another chunk"));
+    return Named(DataLoss("the block at byte ", index.stored[b],
+                          " fails its checksum, so it has changed",
+                          records_ ? "" : " or belongs to another chunk"));
   }
   if (DiskCache* const cache = folder_->cache.get()) {
     auto entry = cache->Add(EntryName(".chunk"), commit_.stored_bytes);

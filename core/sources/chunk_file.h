@@ -24,17 +24,28 @@ struct ChunkFolder {
   std::shared_ptr<DiskCache> cache;  // Or null.
 };
 
+// A TFRecord file that serves as a chunk. Its records are plain bytes.
+struct RecordFile {
+  std::string path;
+  std::function<absl::StatusOr<std::string>()> read_index;
+};
+
 // Thread-safe. Its errors have the file's path.
 class ChunkFile {
  public:
-  ChunkFile(std::shared_ptr<const ChunkFolder> folder, const Commit& commit)
+  ChunkFile(std::shared_ptr<const ChunkFolder> folder, const Commit& commit,
+            std::unique_ptr<RecordFile> records)
       : folder_(std::move(folder)),
         commit_(commit),
-        is_local_(IsLocal(folder_->root)) {}
+        records_(std::move(records)),
+        is_local_(IsLocal(records_ ? records_->path : folder_->root)) {}
 
   std::string path() const {
-    return folder_->root + "/chunks/" + commit_.ChunkName();
+    return records_ ? records_->path
+                    : folder_->root + "/chunks/" + commit_.ChunkName();
   }
+  bool has_plain_records() const { return records_ != nullptr; }
+
   // Whether its reads are likely to go over a network.
   bool remote();
   // The chunk's own file or its entry in the cache, or null. Whatever is read
@@ -58,12 +69,14 @@ class ChunkFile {
   absl::StatusOr<BlockIndex> FetchIndex() const;
   absl::Status FetchBlocks(const BlockIndex& index, size_t begin, size_t end,
                            char* out);
+  absl::Status Named(const absl::Status& status) const;
   absl::Status Explain(const absl::Status& status) const;
   std::string EntryName(absl::string_view kind) const;
   void Keep(std::shared_ptr<OpenFile> file);
 
   const std::shared_ptr<const ChunkFolder> folder_;
   const Commit commit_;
+  const std::unique_ptr<RecordFile> records_;  // Or null.
   const bool is_local_;
   std::atomic<bool> has_looked_{false}, all_cached_{false};
 

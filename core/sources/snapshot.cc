@@ -2,12 +2,41 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "core/base/files.h"
+#include "core/base/interrupts.h"
 #include "core/format/stock_files.h"
 #include "core/sources/replaced.h"
 
 namespace tfsnap {
+namespace {
+
+constexpr absl::string_view kRecordsMark("tfrecord\0", 9);
+
+class GoneCatalog : public Catalog {
+  absl::Status Refresh() override { return absl::OkStatus(); }
+  absl::Status CheckUnchanged(const std::string&) const override {
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+Snapshot::Snapshot(const std::string& identity, int64_t elements,
+                   int64_t raw_bytes)
+    : Snapshot("", 0, false, "", "", nullptr) {
+  catalog_ = std::make_unique<GoneCatalog>();
+  catalog_->identity = identity_ = identity;
+  catalog_->chunks = {Chunk::Gone(elements, raw_bytes)};
+  catalog_->complete = true;
+}
+
+bool Snapshot::needs_indexing() {
+  return absl::StartsWith(spec_, kRecordsMark) && identity().empty();
+}
+
 absl::Status WrongComponents(const std::string& root, int stored,
                              int expected) {
   if (stored == expected) return absl::OkStatus();
@@ -17,6 +46,12 @@ absl::Status WrongComponents(const std::string& root, int stored,
 }
 
 absl::StatusOr<std::unique_ptr<Catalog>> Snapshot::Open() const {
+  if (absl::StartsWith(spec_, kRecordsMark)) {
+    const std::vector<std::string> words = absl::StrSplit(spec_, '\0');
+    TFSNAP_TRY(WrongComponents(root_, 1, components_));
+    return OpenRecordCatalog({words.begin() + 2, words.end()}, words[1],
+                             cache_);
+  }
   auto ours = OpenOurCatalog(root_, components_, cache_);
   if (!loaded_.empty() &&
       !(ours.ok() && *ours && (*ours)->identity == loaded_)) {
@@ -39,13 +74,13 @@ absl::StatusOr<std::unique_ptr<Catalog>> Snapshot::Open() const {
 }
 
 absl::Status Snapshot::Refresh(Listing* listing) {
-  std::lock_guard lock(mu_);
+  TFSNAP_ASSIGN(const auto lock, LockInSteps(mu_));
   if (!catalog_) {
     TFSNAP_ASSIGN(catalog_, Open());
   } else if (listing->chunks.empty() && IsLocal(root_)) {
     // A new reader could get old rows from files that are still open. A store
     // has none of those, and is spared the request.
-    TFSNAP_TRY(CheckNotReplaced(root_, catalog_->identity));
+    TFSNAP_TRY(catalog_->CheckUnchanged(root_));
   }
   if (!catalog_) {
     if (wait_) return absl::OkStatus();

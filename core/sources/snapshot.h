@@ -16,6 +16,9 @@ class Snapshot {
   // With `wait`, a snapshot that has not begun is empty so far, not missing.
   // Its keys and tuples must be those of the encoded `spec`, unless that is
   // empty. `loaded` is the identity that `load` has found there, if any.
+  //
+  // For TFRecord files, `spec` is "tfrecord", the folder of their indexes, and
+  // their paths, with a zero byte between each two.
   Snapshot(std::string root, int components, bool wait, std::string spec,
            std::string loaded, std::shared_ptr<DiskCache> cache)
       : root_(std::move(root)),
@@ -24,6 +27,12 @@ class Snapshot {
         spec_(std::move(spec)),
         loaded_(std::move(loaded)),
         cache_(std::move(cache)) {}
+
+  // One that has left its list, of which only its size is known.
+  Snapshot(const std::string& identity, int64_t elements, int64_t raw_bytes);
+
+  // Whether the next Refresh may read all the data, in order to index it.
+  bool needs_indexing();
 
   const std::string& root() const { return root_; }
   bool is_cached() const { return cache_ != nullptr; }
@@ -56,7 +65,7 @@ class Snapshot {
   const bool wait_;
   const std::string spec_, loaded_;
   const std::shared_ptr<DiskCache> cache_;
-  std::mutex mu_;  // Guards the catalog, and is held during its reads.
+  std::timed_mutex mu_;  // Guards the catalog, and is held during its reads.
   std::unique_ptr<Catalog> catalog_;
   std::mutex identity_mu_;
   std::string identity_;

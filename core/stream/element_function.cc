@@ -159,9 +159,12 @@ absl::Status ElementFunction::WithPlace(const absl::Status& status,
                                         const Stage& input,
                                         const Ref& ref) const {
   if (status.ok() || absl::IsCancelled(status) || place_.empty()) return status;
+  const Key key = input.KeyOf(ref);
+  const std::string where =
+      key.file ? absl::StrCat(" at byte ", key.index, " of ", *key.file)
+               : absl::StrCat(" ", key.index, " of its snapshot");
   const absl::Status placed(
-      status.code(), absl::StrCat(place_, " ", input.KeyOf(ref).index,
-                                  " of its snapshot: ", status.message()));
+      status.code(), absl::StrCat(place_, where, ": ", status.message()));
   return MayPass(status) ? Passing(placed) : placed;
 }
 

@@ -69,6 +69,17 @@ Outcome ExaminingStage::TakeAhead() {
   return Outcome::kElement;
 }
 
+// What was put back has decided earlier elements, and so must stay.
+void ExaminingStage::DropGone() {
+  Stage::DropGone();
+  const auto is_gone = [&](const Examined& each) {
+    return each.ref.origin && input().KeyOf(each.ref).is_gone;
+  };
+  pending_.erase(
+      std::remove_if(pending_.begin() + put_back_, pending_.end(), is_gone),
+      pending_.end());
+}
+
 Outcome ExaminingStage::PullBlock() {
   if (context_.OutOfTime()) return Outcome::kNotYet;
   const bool awaited = context_.awaited, needed = context_.needed;

@@ -21,6 +21,7 @@ class ExaminingStage : public Stage {
   void RememberIn(const std::shared_ptr<CachedPass>& cached,
                   int place) override;
   Outcome TakeAhead() override;
+  void DropGone() override;
   int64_t buffered() const override { return pending_.size(); }
 
  protected:

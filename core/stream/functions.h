@@ -28,6 +28,13 @@ class Functions {
 
   ThreadPool& pool() { return pool_; }
 
+  // Gives a dataset's next element, or no arrays at its end.
+  using Iterator = std::function<absl::StatusOr<Arrays>()>;
+  // For a dataset that one of the functions has returned. Thread-safe.
+  virtual absl::StatusOr<Iterator> Iterate(const Array& /*dataset*/) {
+    return InvalidArgument("This host has no datasets of its own.");
+  }
+
   // Makes the calls fail soon that do not end with their thread's Errand.
   virtual void Cancel() {}
 

@@ -53,6 +53,7 @@ int64_t OpenView::Length() const {
   const absl::StatusOr<Opened*> here = opened();
   if (!here.ok()) return kUnknownLength;
   std::lock_guard lock((*here)->mu);
+  if ((*here)->view.needs_indexing()) return kUnknownLength;
   (*here)->view.root->Refresh().IgnoreError();
   const Extent extent = (*here)->view.root->extent();
   if (!extent.complete) return kUnknownLength;
@@ -113,8 +114,8 @@ absl::Status OpenView::Gather(std::vector<int64_t> items, bool as_batch,
     for (ColumnSpec& spec : specs) {
       if (as_batch) spec.shape = spec.shape.Batched();
     }
-    decoder.emplace(specs, planned.batch.size(), lookup.view.with_index,
-                    lookup.view.needs_network(), kShuffleIndexBlocks);
+    decoder.emplace(specs, planned.batch.size(), lookup.view,
+                    kShuffleIndexBlocks);
   }
   lock.unlock();
   return decoder->Decode(planned.batch, std::move(planned.by_read), out);

@@ -24,7 +24,8 @@ class OpenView {
 
   const std::shared_ptr<const ViewSource>& source() const { return source_; }
 
-  // An error makes it unknown, and is left for a read to raise.
+  // An error makes it unknown, and is left for a read to raise. So does an
+  // index that this process has not opened yet.
   int64_t Length() const;
 
   // The batch of the elements at some indices, or without `as_batch`, the

@@ -315,7 +315,8 @@ absl::Status Run::Next(IsCancelled is_cancelled, Arrays* out, bool* end) {
   if (result.status.ok() || !program_->reports_back)
     HandOut(std::move(result.after), /*ended=*/false);
   // Later, a thread that works ahead may hold the stream through a read.
-  if (!std::exchange(has_given_, true)) Save().IgnoreError();
+  if (!std::exchange(has_given_, true) && !stream_->is_costly_to_describe())
+    Save().IgnoreError();
   *out = std::move(result.tensors);
   return result.status;
 }

@@ -58,6 +58,10 @@ struct Key {
   uint64_t source = 0;
   int phase = 0;
   uint64_t rows = 0;  // For Digest.
+  bool is_gone =
+      false;  // Whether it is a row of a snapshot that has left its list.
+  // For a record that is read with no index. Its index is then its offset.
+  const std::string* file = nullptr;
 };
 
 // What a call of Next has come to.
@@ -203,6 +207,10 @@ class Stage {
   // Takes as much of its input as it could ever have taken by now, so that this
   // no longer depends on timing. It gives kElement once it has.
   virtual Outcome TakeAhead() { return Outcome::kElement; }
+  // Forgets the rows that it holds of snapshots that have left their list.
+  virtual void DropGone() { DropGoneFrom(*this, &returned_); }
+  // The TFRecord files that it names, whose content a state must identify.
+  virtual std::vector<std::string> Files() const { return {}; }
   // Lets go of the elements that it holds. Nothing is chosen afterwards.
   virtual void FreeBuffers() {}
   // Forgets what is left of an element that it gives in several parts.
@@ -257,6 +265,15 @@ class Stage {
 
   // Of the element that some of the input's make up.
   Key KeyOfAll(Refs refs) const;
+
+  template <typename List>
+  static void DropGoneFrom(const Stage& giver, List* refs) {
+    const auto is_gone = [&](const Ref& ref) {
+      return giver.KeyOf(ref).is_gone;
+    };
+    refs->erase(std::remove_if(refs->begin(), refs->end(), is_gone),
+                refs->end());
+  }
 
   // A list of the input's elements.
   template <typename List>

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "core/format/crc32c.h"
+#include "core/sources/record_files.h"
 #include "core/stream/functions.h"
 #include "core/view/changes.h"
 #include "snappy.h"
@@ -76,6 +77,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(StreamContext* context) {
       fits &= !std::exchange(self->share_, share);
     choosing += stage.chooses();
     stage.Describe(&self->steps_);
+    absl::c_move(stage.Files(), std::back_inserter(self->files_));
   });
   if (!fits || (self->sole_view_ && choosing > 1))
     return InvalidArgument("The stream's stages do not fit together.");
@@ -87,8 +89,10 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(StreamContext* context) {
 
 void Stream::ListViews() {
   all_views_.lists.clear();
-  for (ViewStage* reading : view_stages_)
+  for (ViewStage* reading : view_stages_) {
     absl::c_copy(reading->view().lists, std::back_inserter(all_views_.lists));
+    all_views_.shuffles |= reading->view().shuffles;
+  }
 }
 
 void Stream::Start() {
@@ -173,8 +177,16 @@ void Stream::Save(const Place& place, IteratorState* state) const {
   state->bookmark = place.bookmark ? *place.bookmark : "";
 }
 
+absl::StatusOr<std::string> Stream::IdentityOfFiles() {
+  if (!files_.empty() && files_identity_.empty()) {
+    TFSNAP_ASSIGN(files_identity_, SampleFiles(files_));
+  }
+  return files_identity_;
+}
+
 absl::StatusOr<bool> Stream::Describe(IteratorState* state) {
   TFSNAP_TRY(SaveState(described(), state));
+  TFSNAP_ASSIGN(state->files, IdentityOfFiles());
   if (view_stages_.size() == 1)
     state->changes = ChangesOf(view_stages_[0]->view());
   int64_t snapshots = 0;
@@ -192,13 +204,19 @@ absl::Status Stream::RestoreChanges(RestorePolicy policy,
   // views.
   const bool may_change =
       view_stages_.size() == 1 && !absl::c_linear_search(steps_.steps, "cache");
-  View& view = view_stages_[0]->view();
   if (may_change && policy == RestorePolicy::kChanges)
-    TFSNAP_TRY(AcceptChanges(view, /*in_stream=*/!sole_view_, state));
+    TFSNAP_TRY(AcceptChanges(view_stages_[0]->view(), /*in_stream=*/!sole_view_,
+                             state));
   TFSNAP_TRY(CheckState(*state, policy, &described()));
-  TFSNAP_TRY(ApplyChanges(state->changes, &view));
+  TFSNAP_ASSIGN(const std::string files, IdentityOfFiles());
+  if (files != state->files)
+    return OtherFiles(files_.empty() ? "none" : files_[0]);
+  if (view_stages_.empty()) return absl::OkStatus();
+  TFSNAP_TRY(ApplyChanges(state->changes, &view_stages_[0]->view()));
   ListViews();
-  unsettled_ = !sole_view_ && state->changes.unsettled();
+  // A bookmark from before the change was settled may have rows that are gone.
+  has_gone_ = state->changes.has_other_members();
+  unsettled_ = !sole_view_ && (state->changes.unsettled() || has_gone_);
   return absl::OkStatus();
 }
 
@@ -213,6 +231,10 @@ Outcome Stream::Settle() {
       return outcome;
   }
   view_stages_[0]->Settle();
+  if (has_gone_) {
+    chooser().ForEach([](Stage& stage) { stage.DropGone(); });
+    context_.wants_bookmark = true;
+  }
   unsettled_ = false;
   return Outcome::kElement;
 }
@@ -238,6 +260,7 @@ absl::Status Stream::Restore(IteratorState* saved, RestorePolicy policy,
   }
   if (sole_view_) {
     const int64_t pass = passes.Take(sole_view_->slot());
+    sole_view_->Seek({pass}, 0);  // A change may depend on this pass's order.
     TFSNAP_TRY(GoOnInView(state, pass, &sole_view_->view()));
     sole_view_->Seek({pass}, state.examples);
   } else {

@@ -40,6 +40,8 @@ class Stream {
 
   // Fills in which data and which steps a place is in. True if that is final.
   absl::StatusOr<bool> Describe(IteratorState* state);
+  // Whether that may take a request for each of many files.
+  bool is_costly_to_describe() const { return !files_.empty(); }
   // Fills in all the rest but `ended`.
   void Save(const Place& place, IteratorState* state) const;
   // In the place of Start. It rewrites the state for the changes that it
@@ -72,6 +74,7 @@ class Stream {
   Outcome ReplayTo(int64_t examples);
   Outcome Settle();
   void ListViews();
+  absl::StatusOr<std::string> IdentityOfFiles();
 
   StreamContext& context_;
   std::unique_ptr<Stage> top_;
@@ -81,6 +84,8 @@ class Stream {
   ChoosingSteps steps_;
   View all_views_;  // Has no items. It lets a state name all the snapshots.
 
+  std::vector<std::string> files_;  // Those that are read with no index.
+  std::string files_identity_;
   Place place_;
   int64_t next_bookmark_ = 0;  // In examples.
 
@@ -93,7 +98,7 @@ class Stream {
   };
   std::optional<Replaying> replaying_;
   int64_t parts_to_skip_ = 0;
-  bool unsettled_ = false;  // As read/view/changes.h has it.
+  bool unsettled_ = false, has_gone_ = false;  // As view/changes.h has them.
 };
 
 }  // namespace tfsnap

@@ -104,6 +104,10 @@ Key ViewStage::KeyOf(const Ref& ref) const {
       slot == slots_.end() ? 0 : context_.passes[slot->second].first;
   Key key{range->epoch + OffsetOf(step, *items.pass) - first,
           range->first + row, range->copy, uint64_t(step), range->phase};
+  if (!items.whole && !view_.histories->empty()) {
+    const auto& read = items.planned.by_read[0].read;
+    key.is_gone = read && read->chunk().is_gone();
+  }
   for (size_t level = 0; !opened_ && level < sizes.size(); ++level)
     key = key.AsBatch();
   return key;

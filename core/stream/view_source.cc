@@ -8,19 +8,6 @@ namespace tfsnap {
 
 namespace {
 
-// The key of a load that has a cache goes on with its size and its folder.
-std::shared_ptr<DiskCache> CacheOf(const std::string& load) {
-  const std::vector<std::string> words =
-      absl::StrSplit(load, absl::MaxSplits(' ', 2));
-  int64_t bytes;
-  if (words.size() < 3 || !absl::SimpleAtoi(words[1], &bytes) || bytes < 0)
-    return nullptr;
-  // The snapshots of one `load` share it, though each has its own identity.
-  const std::string key = words[0].substr(0, words[0].find('@'));
-  return SharedInProcess<DiskCache>(
-      absl::StrCat(key, " ", bytes, " ", words[2]), words[2], bytes);
-}
-
 // The first word of a load key is "KEY@IDENTITY", if `load` found a snapshot.
 std::string IdentityIn(absl::string_view load_key) {
   const absl::string_view word = load_key.substr(0, load_key.find(' '));
@@ -44,6 +31,19 @@ RowSize SizeOfRow(const std::vector<ColumnSpec>& columns, int batch_rank) {
 }
 
 }  // namespace
+
+// The key of a load that has a cache goes on with its size and its folder.
+std::shared_ptr<DiskCache> CacheOf(const std::string& load) {
+  const std::vector<std::string> words =
+      absl::StrSplit(load, absl::MaxSplits(' ', 2));
+  int64_t bytes;
+  if (words.size() < 3 || !absl::SimpleAtoi(words[1], &bytes) || bytes < 0)
+    return nullptr;
+  // The snapshots of one `load` share it, though each has its own identity.
+  const std::string key = words[0].substr(0, words[0].find('@'));
+  return SharedInProcess<DiskCache>(
+      absl::StrCat(key, " ", bytes, " ", words[2]), words[2], bytes);
+}
 
 OpenSnapshot OpenerOf(std::vector<Location> locations) {
   return [all = std::make_shared<const std::vector<Location>>(

@@ -17,6 +17,9 @@ struct Location {
   std::string unchecked_spec;
 };
 
+// The cache that a load key names, or null.
+std::shared_ptr<DiskCache> CacheOf(const std::string& load);
+
 // Opens each snapshot once in a process, for all the views of one `load`.
 OpenSnapshot OpenerOf(std::vector<Location> locations);
 

@@ -2,6 +2,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_split.h"
+#include "core/base/host.h"
 #include "core/base/size_of.h"
 #include "core/format/record.h"
 
@@ -28,7 +29,9 @@ ViewStage::ViewStage(Arguments& arguments)
   cursor_.emplace(&view_, source_->row_size);
   decodes_items_ =
       view_.batch_levels ? !opened_ : context_.program.stages.size() == 1;
-  packed_ = absl::c_any_of(view_.lists, std::mem_fn(&SnapshotList::row_length));
+  composes_rows_ =
+      view_.window > 0 ||
+      absl::c_any_of(view_.lists, std::mem_fn(&SnapshotList::row_length));
   context_.reads_all &= !view_.zips;
   std::vector<ColumnSpec> decoded = specs_ = source_->columns;
   for (size_t c = 0; c < specs_.size() && !decodes_items_; ++c) {
@@ -43,8 +46,8 @@ ViewStage::ViewStage(Arguments& arguments)
     if (decoded[c].shape.rank() > 0)
       decoded[c].shape = decoded[c].shape.Unbatched().Batched();
   }
-  decoder_.emplace(decoded, decodes_items_ ? view_.batch_levels : 1,
-                   view_.with_index, view_.needs_network(), IndexBlocks(view_));
+  decoder_.emplace(decoded, decodes_items_ ? view_.batch_levels : 1, view_,
+                   IndexBlocks(view_));
 }
 
 void ViewStage::Describe(ChoosingSteps* out) const {
@@ -150,11 +153,11 @@ absl::StatusOr<Table> ViewStage::ComputeOwn(Refs refs, const Request& request) {
   const auto wanted = absl::c_count(request.wanted, true);
   if (wanted == 0 && request.peek) return Table(columns());
   if (decodes_items_) return ComputeItems(refs);
-  if (request.shapes_only && !packed_) {
+  if (request.shapes_only && !composes_rows_) {
     TFSNAP_ASSIGN(Table shapes, ShapesFromIndexes(refs, request));
     if (!shapes.empty()) return shapes;
   }
-  if (!packed_ && !(stacks_ && wanted == columns()))
+  if (!composes_rows_ && !(stacks_ && wanted == columns()))
     return ComputeCells(refs, request);
   TFSNAP_ASSIGN(Arrays tensors, Stack(refs));
   Table table;
@@ -216,8 +219,7 @@ absl::InlinedVector<int, 8> ViewStage::WantedOf(const RowsInRead& rows,
   const int skipped = rows.list->first_column(),
             first = 2 * view_.with_index + skipped;
   absl::InlinedVector<int, 8> wanted;
-  for (int c = skipped ? first : 0; c < first + SizeOf(rows.list->columns());
-       ++c) {
+  for (int c = skipped ? first : 0; c < first + rows.list->width(); ++c) {
     if (request.wanted[c]) wanted.push_back(c);
   }
   return wanted;
@@ -232,8 +234,8 @@ absl::StatusOr<Table> ViewStage::ShapesFromIndexes(Refs refs,
       if (stored < 0 || specs_[c].shape.rank() != 1) return Table();
       const auto index = loader().context().indexes.Get(&rows.read->chunk());
       TFSNAP_TRY(FromReading(index.status()));
-      const auto lengths =
-          (*index)->index.lengths.find(rows.list->columns()[stored]);
+      const auto lengths = (*index)->index.lengths.find(
+          rows.list->ColumnsIn(rows.read->chunk())[stored]);
       if (lengths == (*index)->index.lengths.end()) return Table();
       cells[c].reserve(refs.size());
       for (int64_t i = 0; i < rows.count; ++i) {
@@ -287,7 +289,14 @@ absl::StatusOr<Table> ViewStage::ComputeCells(Refs refs,
         }
         const char* record =
             rows.read->starts()[rows.in_chunk + i - rows.read->first_unit()];
-        for (int n = rows.list->columns()[c - first_own]; n > 0; --n)
+        const Chunk& chunk = rows.read->chunk();
+        if (chunk.has_plain_records()) {
+          TFSNAP_ASSIGN(Array cell, NewArray(DType::kString, {}));
+          host::SetString(cell.data, 0, NextPayload(&record));
+          cells[c].push_back(std::move(cell));
+          continue;
+        }
+        for (int n = rows.list->ColumnsIn(chunk)[c - first_own]; n > 0; --n)
           NextPayload(&record);
         TFSNAP_TRY(
             Blame(rows, AddCell(NextPayload(&record), c, own, &cells[c])));

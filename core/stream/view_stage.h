@@ -109,7 +109,8 @@ class ViewStage : public Stage {
   View view_;
   std::optional<Cursor> cursor_;
   std::shared_ptr<const Pass> pass_;
-  bool packed_ = false;
+  bool composes_rows_ =
+      false;  // Of several stored ones, by `pack` or `window`.
 
  private:
   int64_t SumOfPasses(int64_t items);

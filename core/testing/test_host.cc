@@ -138,15 +138,16 @@ absl::StatusOr<ReadAt> host::OpenInStore(const std::string& path) {
       };
 }
 
-absl::StatusOr<int64_t> host::SizeInStore(const std::string& path) {
+absl::StatusOr<FileStamp> host::StampInStore(const std::string& path) {
   std::lock_guard lock(store.mu);
   const auto file = store.files.find(path);
   if (file == store.files.end()) return absl::NotFoundError(path);
-  return file->second.size();
+  return FileStamp{static_cast<int64_t>(file->second.size()), 0};
 }
 
 absl::Status host::FindInStore(const std::string& path) {
-  return SizeInStore(path).ok() ? absl::OkStatus() : ListInStore(path).status();
+  return StampInStore(path).ok() ? absl::OkStatus()
+                                 : ListInStore(path).status();
 }
 
 absl::StatusOr<std::vector<std::string>> host::ListInStore(

@@ -151,6 +151,27 @@ class Matching {
     return false;
   }
 
+  ListMembers SavedMembers(size_t old_list) const {
+    return old_list < state_.members.size() ? state_.members[old_list]
+                                            : ListMembers();
+  }
+
+  bool Has(size_t our_list, const ListMember& member) const {
+    return absl::c_any_of(view_.lists[our_list]->snapshots(),
+                          [&](const auto& snapshot) {
+                            return snapshot->identity() == member.identity;
+                          });
+  }
+
+  // Whether a list that was finished has any of its snapshots still.
+  bool Overlaps(size_t old_list, int64_t snapshots, size_t our_list) const {
+    const ListMembers members = SavedMembers(old_list);
+    return our_list < view_.lists.size() && SizeOf(members) == snapshots &&
+           absl::c_any_of(
+               members,
+               [&](const ListMember& member) { return Has(our_list, member); });
+  }
+
   // Without a mix, the steps other than the lists are left to CheckState.
   bool Matches(size_t old, size_t now) const {
     const Steps &before = saved_.sources[old].steps,
@@ -158,11 +179,12 @@ class Matching {
     if (!ours_.mix.empty() && before.size() != after.size()) return false;
     for (size_t i = 0, list = 0; i < before.size(); ++i) {
       if (const int64_t snapshots = SnapshotsIn(before[i])) {
+        const size_t old_list = saved_.sources[old].first_list + list,
+                     our_list = ours_.sources[now].first_list + list;
         if (i >= after.size() || !SnapshotsIn(after[i]) ||
-            !Begins(saved_.sources[old].first_list + list, snapshots,
-                    ours_.sources[now].first_list + list)) {
+            !(Begins(old_list, snapshots, our_list) ||
+              Overlaps(old_list, snapshots, our_list)))
           return false;
-        }
         ++list;
       } else if (!ours_.mix.empty() && before[i] != after[i]) {
         return false;
@@ -181,8 +203,7 @@ class Matching {
         return CannotChange(absl::StrCat(
             "dataset ", now, " of the mix reads ", list.snapshots()[i]->root(),
             " as before, but would start again, since it has other steps or "
-            "rows, or its list has not only grown at the end. Build it as it "
-            "was."));
+            "rows. Build it as it was."));
       }
     }
     if (!in_stream) return absl::OkStatus();
@@ -192,6 +213,22 @@ class Matching {
                      "buffer. Keep it, with the weight 0."));
   }
 
+  // Earlier lists can no longer be told as the start of ours.
+  void NameMembers(size_t old_list, size_t our_list,
+                   ListHistory* history) const {
+    for (EarlierList& then : *history) {
+      if (then.members.empty()) {
+        then.members = SavedMembers(old_list);
+        then.members.resize(
+            std::min<int64_t>(then.members.size(), then.snapshots));
+      }
+      for (ListMember& member : then.members) {
+        if (member.gone_from == ListMember::kStays && !Has(our_list, member))
+          member.gone_from = kUnsettled;
+      }
+    }
+  }
+
   Steps WithOurLists(size_t old, size_t now) {
     Steps steps = saved_.sources[old].steps;
     size_t old_list = saved_.sources[old].first_list,
@@ -199,15 +236,18 @@ class Matching {
     for (size_t i = 0; i < steps.size(); ++i) {
       const int64_t snapshots = SnapshotsIn(steps[i]);
       if (!snapshots) continue;
-      ListHistory& history = changes_.lists[our_list++];
+      ListHistory& history = changes_.lists[our_list];
       if (old_list < state_.changes.lists.size())
         history = state_.changes.lists[old_list];
-      ++old_list;
       steps[i] = ours_.sources[now].steps[i];
+      const bool has_only_grown = Begins(old_list, snapshots, our_list);
       const bool is_unsettled =
           !history.empty() && history.back().until == kUnsettled;
-      if (SnapshotsIn(steps[i]) > snapshots && !is_unsettled)
+      if ((!has_only_grown || SnapshotsIn(steps[i]) > snapshots) &&
+          !is_unsettled)
         history.push_back({snapshots, kUnsettled});
+      if (!has_only_grown) NameMembers(old_list, our_list, &history);
+      ++old_list, ++our_list;
     }
     return steps;
   }

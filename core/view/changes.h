@@ -1,5 +1,5 @@
 // Lets an iterator go on from a state whose view had other weights or sources
-// in its mix, or fewer snapshots in a list.
+// in its mix, or other snapshots in a list.
 //
 // What was given out before the restore must keep its place: the epoch has to
 // end as it would have, and a stream has such rows in its buffers. So the view

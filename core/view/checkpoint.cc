@@ -84,12 +84,12 @@ absl::Status CompareSteps(const IteratorState& state, RestorePolicy policy,
     } else if (policy != RestorePolicy::kChanges &&
                MayChange(saved[i], ours[i])) {
       remedy =
-          "To go on with other weights or sources in a mix, or with more "
+          "To go on with other weights or sources in a mix, or with other "
           "snapshots in a list, use set_state(state, strict=False).";
     } else if (policy == RestorePolicy::kChanges) {
       remedy =
-          "Build the dataset as it was. strict=False allows only more "
-          "snapshots at the end of a list with no `select`, evaluated filter "
+          "Build the dataset as it was. strict=False allows only other "
+          "snapshots in a list with no `select`, evaluated filter "
           "or `cache`, "
           "and other weights or sources in a mix whose sources have no `map`, "
           "`filter` or `shuffle`.";
@@ -112,6 +112,14 @@ absl::Status CompareSteps(const IteratorState& state, RestorePolicy policy,
 
 }  // namespace
 
+absl::Status OtherFiles(absl::string_view first) {
+  return FailedPrecondition(
+      "The iterator's state is from other TFRecord files than ", first,
+      " and those after it. Files may be moved or copied, but not rewritten, "
+      "added, removed or put in "
+      "another order. Read the originals, or start afresh.");
+}
+
 absl::Status SaveState(View& view, IteratorState* state) {
   int64_t snapshots = 0;
   for (const SnapshotList* list : view.lists) {
@@ -124,7 +132,7 @@ absl::Status SaveState(View& view, IteratorState* state) {
           "Make the iterator after that save ends, or save with tfsnap.");
     }
   }
-  if (state->snapshots < snapshots) {
+  if (state->snapshots < snapshots || view.lists.empty()) {
     // An iterator that has read nothing has not looked at its snapshots yet.
     // A signal's handler may have interrupted that very look.
     if (state->identity.empty() && !Errand::IsUnderway())
@@ -133,6 +141,12 @@ absl::Status SaveState(View& view, IteratorState* state) {
         IdentityOf(view.lists, snapshots);
     state->lists = view.lists.size() > 1 ? ListIdentities(view) : "";
     state->view = view.order_steps;
+  }
+  state->members.resize(view.lists.size());
+  for (size_t i = 0; i < view.lists.size(); ++i) {
+    const size_t all = view.lists[i]->snapshots().size();
+    if (all == 1 || state->members[i].size() == all) continue;
+    TFSNAP_ASSIGN(state->members[i], view.lists[i]->Members(view.shuffles > 0));
   }
   if (view.histories) state->changes = ChangesOf(view);
   if (view.top_mix) {
@@ -155,12 +169,20 @@ absl::Status CheckState(const IteratorState& state, RestorePolicy policy,
   const auto [identity, snapshots] = IdentityOf(view->lists, state.snapshots);
   if (snapshots < state.snapshots) TFSNAP_TRY(refreshed);
   if (snapshots < state.snapshots || identity != state.identity) {
+    if (view->lists.empty())
+      return Differs("a load", "none", "Build the dataset as it was.");
+    const SnapshotList& first = *view->lists[0];
+    if (!first.chunks().empty() && first.chunks()[0]->has_plain_records())
+      return OtherFiles(first.chunks()[0]->path());
     return FailedPrecondition(
         "The iterator's state is from another snapshot than ",
-        view->lists[0]->snapshots()[0]->root(),
+        first.snapshots()[0]->root(),
         state.snapshots > 1 ? " or one of those after it" : "",
         ". A snapshot may be moved or copied, but one that is saved again is "
-        "another. Load the original, or start afresh.");
+        "another. Load the original, or start afresh.",
+        state.snapshots > 1 && policy != RestorePolicy::kChanges
+            ? " If the list has lost or gained snapshots, pass strict=False."
+            : "");
   }
   return absl::OkStatus();
 }

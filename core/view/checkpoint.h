@@ -19,6 +19,9 @@ enum class RestorePolicy {
   kChanges,  // Also what changes.h describes.
 };
 
+// For a state from TFRecord files that are not those from `first` on.
+absl::Status OtherFiles(absl::string_view first);
+
 // Says what differs between a state and the view, if anything.
 absl::Status CheckState(const IteratorState& state, RestorePolicy policy,
                         View* view);

@@ -33,7 +33,7 @@ inline std::pair<std::string, int64_t> IdentityOf(
 
 // Of a list's snapshot alone.
 inline std::string SnapshotIdentity(const SnapshotList& list, size_t snapshot) {
-  SnapshotList alone({list.snapshots()[snapshot]}, {});
+  SnapshotList alone({list.snapshots()[snapshot]}, {SnapshotList::Columns()});
   return IdentityOf({&alone}, 1).first;
 }
 

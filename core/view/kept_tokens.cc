@@ -30,8 +30,9 @@ absl::Status KeptTokens::Extend(const Offsets& token_starts) {
         const size_t c = FindBlock(source_.starts(), range.first);
         if (!by_chunk.count(c)) {
           if (range.access == ItemRange::kInOrder) by_chunk.clear();
+          Chunk& chunk = *source_.chunks()[c];
           TFSNAP_ASSIGN(const auto lengths,
-                        source_.chunks()[c]->LengthsOf(source_.columns()[0]));
+                        chunk.LengthsOf(source_.ColumnsIn(chunk)[0]));
           Offsets& at = by_chunk[c] = {token_starts[c]};
           for (const uint32_t length : *lengths)
             at.push_back(at.back() + length);

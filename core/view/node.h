@@ -71,6 +71,7 @@ struct ItemRange {
   // Tells apart the times that one pass has an item, as after a select or a
   // mix.
   uint64_t copy = 0;
+  int64_t uses = 1;  // How many windows take each of these items, at most.
 };
 using ItemRanges = std::vector<ItemRange>;
 

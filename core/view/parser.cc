@@ -3,15 +3,18 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "core/base/size_of.h"
+#include "core/view/file_turns.h"
 #include "core/view/repeat.h"
 #include "core/view/shuffle.h"
 #include "core/view/subsequence.h"
 #include "core/view/subset.h"
 #include "core/view/view.h"
+#include "core/view/window.h"
 #include "core/view/zip.h"
 
 namespace tfsnap {
@@ -19,6 +22,32 @@ namespace tfsnap {
 namespace {
 
 constexpr int64_t kMaxInt = (int64_t{1} << 31) - 1;
+
+std::unique_ptr<SnapshotList> ListAsItWas(
+    const EarlierList& then, std::vector<std::shared_ptr<Snapshot>> now,
+    const std::vector<SnapshotList::Columns>& columns) {
+  if (then.members.empty()) {
+    now.resize(std::min<int64_t>(now.size(), then.snapshots));
+    return std::make_unique<SnapshotList>(now, columns);
+  }
+  std::vector<std::shared_ptr<Snapshot>> snapshots;
+  std::vector<SnapshotList::Columns> their_columns;
+  for (const ListMember& member : then.members) {
+    const size_t at =
+        absl::c_find_if(now,
+                        [&](const auto& each) {
+                          return each->identity() == member.identity;
+                        }) -
+        now.begin();
+    snapshots.push_back(at < now.size() ? now[at]
+                                        : std::make_shared<Snapshot>(
+                                              member.identity, member.elements,
+                                              member.raw_bytes));
+    their_columns.push_back(columns[at % columns.size()]);
+  }
+  return std::make_unique<SnapshotList>(
+      snapshots, columns.size() == 1 ? columns : their_columns);
+}
 
 class Parser {
  public:
@@ -36,7 +65,7 @@ class Parser {
     name_ = step.substr(0, step.find(' '));
     args_ = numbers.value_or(std::vector<int64_t>());
     bool ok = numbers.has_value();
-    if (ok && name_ == "source") {
+    if (ok && (name_ == "source" || name_ == "sources")) {
       TFSNAP_ASSIGN(ok, AddSnapshotList());
       Record(absl::StrCat("source ", ok ? args_[1] : 0));
     } else if (!ok || stack_.empty() || !SetOutput()) {
@@ -108,33 +137,39 @@ class Parser {
 
   absl::StatusOr<bool> AddSnapshotList() {
     if (args_.size() < 3 || !Within(0, 0, kMaxInt) || !Within(1, 1, kMaxInt) ||
-        !Within(2, 1, kMaxInt) || view_.batch_levels > 0) {
+        view_.batch_levels > 0 || view_.window > 0)
       return false;
-    }
-    std::vector<int> columns;
-    for (size_t i = 3; i < args_.size(); ++i) {
-      if (!Within(i, 0, args_[2] - 1)) return false;
-      columns.push_back(args_[i]);
+    const size_t layouts = name_ == "source" ? 1 : args_[1],
+                 words = (args_.size() - 2) / layouts;
+    if (words * layouts != args_.size() - 2) return false;
+    std::vector<SnapshotList::Columns> columns;
+    for (size_t at = 2; at < args_.size(); at += words) {
+      if (!Within(at, 1, kMaxInt)) return false;
+      columns.emplace_back();
+      for (size_t i = at + 1; i < at + words; ++i) {
+        if (!Within(i, 0, args_[at] - 1)) return false;
+        columns.back().push_back(args_[i]);
+      }
     }
     std::vector<std::shared_ptr<Snapshot>> snapshots;
-    const size_t number = view_.lists.size();
-    const int64_t count = number < most_snapshots_.size()
-                              ? std::min(args_[1], most_snapshots_[number])
-                              : args_[1];
-    for (int64_t i = 0; i < count; ++i) {
-      TFSNAP_ASSIGN(snapshots.emplace_back(), open_(args_[0] + i, args_[2]));
+    for (int64_t i = 0; i < args_[1]; ++i) {
+      TFSNAP_ASSIGN(snapshots.emplace_back(),
+                    open_(args_[0] + i, args_[2 + i % layouts * words]));
     }
-    auto list = std::make_unique<SnapshotList>(snapshots, columns);
+    const size_t number = view_.lists.size();
+    auto list = number < earlier_.size() && earlier_[number]
+                    ? ListAsItWas(*earlier_[number], snapshots, columns)
+                    : std::make_unique<SnapshotList>(snapshots, columns);
     Number(list.get(), choosing_);
     view_.lists.push_back(list.get());
     stack_.push_back({std::move(list), steps_.size(), number, choosing_,
-                      view_.tables, int(columns.size())});
+                      view_.tables, int(words - 1)});
     top().has_grown = !HistoryOf(number).empty();
     return true;
   }
 
   bool SetOutput() {
-    if (Is("index", 0)) return view_.with_index = true;
+    if (Is("index", 0)) return view_.with_index = !view_.window;
     if (Is("final", 0)) {
       NeedFinalOrder(top().node.get());
       return true;
@@ -158,6 +193,10 @@ class Parser {
       list->ListChunks();
     } else if (is_whole && Is("chunk", 1) && args_[0] >= 0) {
       list->KeepChunk(args_[0]);
+    } else if (is_whole && Is("turns", 1) && args_[0] > 0) {
+      Add<FileTurns>(args_[0]);
+      view_.scatters = true;
+      ++view_.shuffles;
     } else {
       return false;
     }
@@ -209,6 +248,12 @@ class Parser {
       if (args_.size() == 2) seed = args_[1];
       Number(Add<Shuffle>(seed, args_[0] != 0), choosing_);
       ++view_.shuffles;
+    } else if (Is("window", 3) && Within(0, 1, kMaxInt) &&
+               Within(1, 1, kMaxInt) && Within(2, 1, kMaxInt) &&
+               MayHaveWindows()) {
+      NeedFinalOrder(top().node.get());
+      Number(Add<Window>(args_[0], args_[1], args_[2]), choosing_);
+      view_.window = args_[0];
     } else if (Is("batch", 2) && Within(0, 1, kEndless)) {
       AllowForGrowth();
       Batch* const batch = Add<Batch>(args_[0], args_[1] != 0);
@@ -223,6 +268,13 @@ class Parser {
       return false;
     }
     return true;
+  }
+
+  // The decoder stacks the same number of stored rows for every item.
+  bool MayHaveWindows() const {
+    return stack_.size() == 1 && !view_.batch_levels && !view_.window &&
+           !view_.with_index &&
+           absl::c_none_of(view_.lists, std::mem_fn(&SnapshotList::row_length));
   }
 
   bool HasTable() const {
@@ -285,6 +337,38 @@ class Parser {
     return list < view_.histories->size() ? (*view_.histories)[list]
                                           : ListHistory();
   }
+  // Null if the list was as it is now in the epoch before `until`.
+  EarlierList* ListBefore(size_t list, int64_t until) const {
+    if (list >= view_.histories->size()) return nullptr;
+    for (EarlierList& then : (*view_.histories)[list]) {
+      if (then.until >= until) return &then;
+    }
+    return nullptr;
+  }
+
+  // For such a copy. Only shuffles and slices may choose among the rows.
+  absl::Status LeaveOutGone() {
+    const auto has_members = [](const EarlierList* then) {
+      return then && !then->members.empty();
+    };
+    if (absl::c_none_of(earlier_, has_members)) return absl::OkStatus();
+    for (const std::string& step : steps_) {
+      const std::string name = step.substr(0, step.find(' '));
+      if (name != "split" && name != "select" && name != "zip" &&
+          name != "pack" && name != "window")
+        continue;
+      return FailedPrecondition(
+          "The list of snapshots has changed otherwise than by growing at its "
+          "end, and this dataset cannot go on "
+          "with that, since its `",
+          name,
+          "` goes by each row's place in the list. Load the list as it was, or "
+          "start afresh.");
+    }
+    Add<WithoutGone>(view_.lists[0], earlier_[0]);
+    return absl::OkStatus();
+  }
+
   void NeedOneLength(const Tree& tree) {
     if (!tree.varies) return;
     status_.Update(FailedPrecondition(
@@ -309,13 +393,13 @@ class Parser {
     std::set<int64_t> untils;
     for (size_t list = tree.first_list; tree.has_grown && list < end_list;
          ++list) {
-      for (const ShorterList& then : HistoryOf(list)) untils.insert(then.until);
+      for (const EarlierList& then : HistoryOf(list)) untils.insert(then.until);
     }
     const auto settled = [histories = view_.histories, first = tree.first_list,
                           end_list](int64_t until) {
       for (size_t list = first; list < std::min(end_list, histories->size());
            ++list) {
-        for (ShorterList& then : (*histories)[list])
+        for (EarlierList& then : (*histories)[list])
           then.until = std::min(then.until, until);
       }
     };
@@ -323,14 +407,11 @@ class Parser {
       Parser copy(open_, tables_, {}, view_.settings);
       copy.choosing_ = tree.first_choosing;
       copy.view_.tables = tree.first_table;
-      for (size_t list = tree.first_list; list < end_list; ++list) {
-        int64_t& most = copy.most_snapshots_.emplace_back(kEndless);
-        for (const ShorterList& then : HistoryOf(list)) {
-          if (then.until >= until) most = std::min(most, then.snapshots);
-        }
-      }
+      for (size_t list = tree.first_list; list < end_list; ++list)
+        copy.earlier_.push_back(ListBefore(list, until));
       for (size_t step = tree.first_step; step < end_step; ++step)
         status_.Update(copy.Step(steps_[step]));
+      if (status_.ok()) status_ = copy.LeaveOutGone();
       if (status_.ok())
         repeat->AddEarlier(std::move(copy.top().node), until, settled);
     }
@@ -343,9 +424,9 @@ class Parser {
   const Arrays& tables_;
   View view_;
   std::vector<Tree> stack_;
-  std::vector<std::string> steps_;       // Those before the current one.
-  std::vector<int64_t> most_snapshots_;  // By list, in such a copy.
-  int choosing_ = 0;                     // How many of them choose items.
+  std::vector<std::string> steps_;     // Those before the current one.
+  std::vector<EarlierList*> earlier_;  // By list, in such a copy.
+  int choosing_ = 0;                   // How many of them choose items.
   absl::Status status_;
   std::string name_;
   std::vector<int64_t> args_;

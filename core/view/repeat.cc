@@ -19,7 +19,17 @@ absl::InlinedVector<Repeat::Stretch, 1> Repeat::StretchesOf(
     if (untils_[i] <= first) continue;
     const int64_t repetitions =
         untils_[i] == kUnsettled ? left : std::min(untils_[i] - first, left);
-    stretches.push_back({children_[i + 1].get(), first, repetitions});
+    Node* const earlier = children_[i + 1].get();
+    if (auto* without = dynamic_cast<WithoutGone*>(earlier)) {
+      const bool has_last =
+          untils_[i] != kUnsettled && first + repetitions == untils_[i];
+      if (repetitions > has_last)
+        stretches.push_back(
+            {&without->whole(), first, repetitions - has_last, without});
+      if (has_last) stretches.push_back({without, untils_[i] - 1, 1, without});
+    } else {
+      stretches.push_back({earlier, first, repetitions});
+    }
     first += repetitions;
     if (left < kEndless || repetitions == left) left -= repetitions;
   }
@@ -95,11 +105,17 @@ void Repeat::Settle(int64_t epoch, int64_t position) {
     const Extent below = stretch.child->extent();
     const int64_t size =
         below.complete ? std::max<int64_t>(below.count, 1) : kEndless;
-    until =
-        std::max(until, stretch.first + std::min((position + size - 1) / size,
-                                                 stretch.repetitions));
-    if ((position -= Times(size, stretch.repetitions)) <= 0) break;
+    const int64_t begun =
+        std::min((position + size - 1) / size, stretch.repetitions);
+    until = std::max(until, stretch.first + begun);
+    const bool is_here = position <= Times(size, stretch.repetitions);
+    if (is_here && begun > 0 && stretch.without &&
+        until == stretch.first + begun)
+      stretch.without->Settle(until - 1, position - (begun - 1) * size);
+    if (is_here) break;
+    position -= Times(size, stretch.repetitions);
   }
+  ForEach<WithoutGone>([](WithoutGone* without) { without->SettleEnded(); });
   settled_(untils_.back() = until);
 }
 

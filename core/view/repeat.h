@@ -8,6 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/format/view_changes.h"
 #include "core/view/node.h"
+#include "core/view/without_gone.h"
 
 namespace tfsnap {
 
@@ -30,7 +31,8 @@ class Repeat : public Node {
   void Settle(int64_t epoch, int64_t position) override;
 
   // Has `child` take the place of its own in the epochs before `until`. Calls
-  // come in the order of those epochs. `settled` is told when kUnsettled ends.
+  // come in the order of those epochs. A WithoutGone is for the last of them.
+  // `settled` is told when kUnsettled ends.
   void AddEarlier(std::unique_ptr<Node> child, int64_t until,
                   std::function<void(int64_t)> settled);
   // With earlier children, the extent depends on the pass.
@@ -41,6 +43,7 @@ class Repeat : public Node {
   struct Stretch {
     Node* child;
     int64_t first, repetitions;
+    WithoutGone* without = nullptr;  // The child, or what is around it.
   };
   absl::InlinedVector<Stretch, 1> StretchesOf(int64_t pass) const;
 

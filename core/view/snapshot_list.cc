@@ -8,7 +8,7 @@
 namespace tfsnap {
 
 SnapshotList::SnapshotList(std::vector<std::shared_ptr<Snapshot>> snapshots,
-                           std::vector<int> columns)
+                           std::vector<Columns> columns)
     : snapshots_(std::move(snapshots)),
       columns_(std::move(columns)),
       listings_(snapshots_.size()) {
@@ -55,6 +55,7 @@ absl::Status SnapshotList::RefreshChunks() {
     if (status.ok()) status = TakeNewChunks();
     if (!status.ok()) return chunks_.size() > known ? absl::OkStatus() : status;
     if (!listings_[current_].complete) break;
+    snapshot_starts_.push_back(starts_.back());
   }
   return absl::OkStatus();
 }
@@ -66,7 +67,8 @@ absl::Status SnapshotList::TakeNewChunks() {
     Chunk& chunk = *listed[taken_ + i];
     if (chunk.elements() == 0) return absl::OkStatus();
     TFSNAP_ASSIGN(auto index, chunk.Index());
-    const auto tally = index->index.tokens.find(columns_[0]);
+    const auto tally = index->index.tokens.find(
+        columns_[columns_.size() == 1 ? 0 : current_][0]);
     if (tally == index->index.tokens.end()) {
       return InvalidArgument(
           "`pack` needs a vector of integers in each element, and ",
@@ -80,10 +82,29 @@ absl::Status SnapshotList::TakeNewChunks() {
     if (units > kMaxTotal - starts_.back()) {
       return InvalidArgument("The snapshots hold more than 2^60 elements.");
     }
+    if (columns_.size() > 1) {
+      std::lock_guard lock(owners_mu_);
+      owners_[listed[taken_].get()] = current_;
+    }
     chunks_.push_back(listed[taken_].get());
     starts_.push_back(starts_.back() + units);
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<ListMembers> SnapshotList::Members(bool with_bytes) const {
+  ListMembers members;
+  for (size_t i = 0; i < current_; ++i) {
+    ListMember& member =
+        members.emplace_back(ListMember{snapshots_[i]->identity()});
+    for (const auto& chunk : listings_[i].chunks) {
+      member.elements += chunk->elements();
+      if (!with_bytes) continue;
+      TFSNAP_ASSIGN(const Chunk::Sizes sizes, chunk->sizes());
+      member.raw_bytes += sizes.raw_bytes;
+    }
+  }
+  return members;
 }
 
 Extent SnapshotList::extent() const {

@@ -5,7 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/format/block_index.h"
+#include "core/format/view_changes.h"
 #include "core/sources/snapshot.h"
 #include "core/view/kept_tokens.h"
 #include "core/view/node.h"
@@ -16,9 +18,12 @@ namespace tfsnap {
 // once it is packed.
 class SnapshotList : public Node {
  public:
-  // `columns` are the places, within a stored element, of the tensors to read.
+  // The places, within a stored element, of the tensors to read.
+  using Columns = std::vector<int>;
+
+  // `columns` has one entry for all the snapshots, or one for each.
   SnapshotList(std::vector<std::shared_ptr<Snapshot>> snapshots,
-               std::vector<int> columns);
+               std::vector<Columns> columns);
 
   // Makes the items rows of `length` tokens from the only column.
   void Pack(int64_t length) { row_length_ = length; }
@@ -41,10 +46,16 @@ class SnapshotList : public Node {
   absl::StatusOr<int64_t> ItemBytes() override;
   bool Contiguous() const override { return true; }
 
-  const std::vector<int>& columns() const { return columns_; }
+  int width() const { return columns_[0].size(); }
+  const std::vector<Columns>& columns() const { return columns_; }
+  const Columns& ColumnsIn(const Chunk& chunk) const {
+    if (columns_.size() == 1) return columns_[0];
+    std::lock_guard lock(owners_mu_);
+    return columns_[owners_.at(&chunk)];
+  }
   bool takes_all_columns() const {
-    return !chunks_.empty() &&
-           columns_.size() >= static_cast<size_t>(chunks_[0]->components());
+    return !chunks_.empty() && columns_.size() == 1 &&
+           width() >= chunks_[0]->components();
   }
   int64_t row_length() const { return row_length_; }  // Zero unless packed.
   const KeptTokens* kept() const { return kept_.get(); }
@@ -64,6 +75,14 @@ class SnapshotList : public Node {
     return current_ < snapshots_.size() ? snapshots_[current_].get() : nullptr;
   }
 
+  // The finished snapshots at its start. Sizes may cost a scan, so they are 0
+  // unless they are asked for.
+  absl::StatusOr<ListMembers> Members(bool with_bytes) const;
+  // Which of the snapshots has a unit.
+  size_t SnapshotAt(int64_t unit) const {
+    return FindBlock(snapshot_starts_, unit);
+  }
+
   // Where each chunk starts, in units.
   const Offsets& starts() const { return starts_; }
   const std::vector<Chunk*>& chunks() const { return chunks_; }
@@ -73,7 +92,11 @@ class SnapshotList : public Node {
   absl::Status TakeNewChunks();
 
   const std::vector<std::shared_ptr<Snapshot>> snapshots_;
-  const std::vector<int> columns_;
+  const std::vector<Columns> columns_;
+  // Each chunk's snapshot, if those differ in their columns. Other threads read
+  // it.
+  absl::flat_hash_map<const Chunk*, size_t> owners_;
+  mutable std::mutex owners_mu_;
   int64_t row_length_ = 0, only_chunk_ = -1, item_bytes_ = 0;
   int first_column_ = 0;
   std::unique_ptr<KeptTokens> kept_;
@@ -84,7 +107,7 @@ class SnapshotList : public Node {
   size_t current_ = 0;  // The first snapshot with chunks still to take.
   size_t taken_ = 0;    // From that one.
   std::vector<Chunk*> chunks_;
-  Offsets starts_ = {0};
+  Offsets starts_ = {0}, snapshot_starts_ = {0};
 };
 
 }  // namespace tfsnap

@@ -5,6 +5,12 @@
 
 namespace tfsnap {
 
+bool View::needs_indexing() const {
+  return absl::c_any_of(lists, [](const SnapshotList* list) {
+    return list->snapshots()[0]->needs_indexing();
+  });
+}
+
 void View::BeginPass(int64_t epoch) {
   if (!histories->empty())
     root->ForEach<Repeat>([&](Repeat* repeat) { repeat->BeginPass(epoch); });

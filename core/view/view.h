@@ -5,7 +5,9 @@
 // of saved graphs and checkpoints, so their meanings are fixed.
 //
 //   source FIRST_PATH PATHS COMPONENTS COLUMN...   pushes a SnapshotList
-//   chunks | chunk N            directly after "source"
+//   sources FIRST_PATH PATHS [COMPONENTS COLUMN...]...  the same, path by path
+//   chunks | chunk N | turns PLACES     directly after "source"
+//   window SIZE SHIFT STRIDE    see window.h
 //   pack LENGTH                 after "source" and any slice, split and select
 //   split SEED LEVEL QUOTA PERIOD SIDE             see format/split_order.h
 //   select HASH ASCENDS LARGEST LENGTH             takes the next table
@@ -57,6 +59,7 @@ struct View {
 
   // Refreshes the tree, unless `ready` already holds, and says how things are.
   absl::StatusOr<WaitStatus> Poll(const std::function<bool()>& ready);
+  bool needs_indexing() const;
   bool needs_network() const {
     return absl::c_any_of(lists, std::mem_fn(&SnapshotList::needs_network));
   }
@@ -72,7 +75,8 @@ struct View {
       with_histories;
   int columns = 0, tables = 0;
   bool zips = false;
-  int shuffles = 0;  // And other steps that jump about.
+  int64_t window = 0;  // The rows in each of its windows, if it has any.
+  int shuffles = 0;    // And other steps that jump about.
   int batch_levels = 0;
   const Batch* last_batch = nullptr;
   // Whether a batch's rows may come from as many places as it has rows.

@@ -75,7 +75,38 @@ class GraphFunctions : public Functions {
         runtime_(ctx->flr()),
         library_(&program.library),
         names_(program.functions),
-        runner_(*ctx->runner()) {}
+        runner_(*ctx->runner()),
+        for_inner_(ctx) {
+    // Inner datasets are no part of the outer one's model, splits or
+    // checkpoint.
+    for_inner_.cancellation_manager = &cancellation_;
+    for_inner_.model = nullptr;
+    for_inner_.split_providers.clear();
+    for_inner_.symbolic_checkpoint = for_inner_.is_restoring = false;
+    for_inner_.index_mapper = nullptr;
+    for_inner_.restored_element_count.reset();
+  }
+
+  absl::StatusOr<Iterator> Iterate(const Array& variant) override {
+    struct Inner {
+      tensorflow::data::IteratorContext ctx;
+      std::unique_ptr<tensorflow::data::IteratorBase> iterator;
+    };
+    const Tensor tensor = AsTensor(variant);
+    tensorflow::data::DatasetBase* dataset;
+    TFSNAP_TRY(tensorflow::data::GetDatasetFromVariantTensor(tensor, &dataset));
+    const std::shared_ptr<Inner> inner(
+        new Inner{tensorflow::data::IteratorContext(for_inner_), nullptr});
+    TFSNAP_TRY(
+        dataset->MakeIterator(&inner->ctx, nullptr, "Inner", &inner->iterator));
+    return [inner]() -> absl::StatusOr<Arrays> {
+      const tensorflow::ScopedPerThreadMaxParallelism one_thread(1);
+      std::vector<Tensor> element;
+      bool end = false;
+      TFSNAP_TRY(inner->iterator->GetNext(&inner->ctx, &element, &end));
+      return end ? Arrays() : AsArrays(std::move(element));
+    };
+  }
 
   ~GraphFunctions() override {
     for (const auto handle : own_handles_)
@@ -97,6 +128,7 @@ class GraphFunctions : public Functions {
   const tensorflow::FunctionLibraryDefinition* const library_;
   const std::vector<tensorflow::NameAttrList>& names_;
   std::function<void(std::function<void()>)> runner_;
+  tensorflow::data::IteratorContext::Params for_inner_;
   std::function<void(std::function<void()>)> inline_runner_ =
       [](const auto& run) { run(); };
   std::vector<FunctionLibraryRuntime::Handle> own_handles_;

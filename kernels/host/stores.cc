@@ -40,10 +40,10 @@ absl::StatusOr<ReadAt> host::OpenInStore(const std::string& path) {
   };
 }
 
-absl::StatusOr<int64_t> host::SizeInStore(const std::string& path) {
-  uint64_t size;
-  TFSNAP_TRY(tensorflow::Env::Default()->GetFileSize(path, &size));
-  return size;
+absl::StatusOr<FileStamp> host::StampInStore(const std::string& path) {
+  tensorflow::FileStatistics found;
+  TFSNAP_TRY(tensorflow::Env::Default()->Stat(path, &found));
+  return FileStamp{found.length, found.mtime_nsec};
 }
 
 absl::Status host::FindInStore(const std::string& path) {

@@ -13,6 +13,7 @@ __all__ = [
     "SaveJob",
     "SourceDataset",
     "Sparse",
+    "TFRecordDataset",
     "errors",
     "from_files",
     "from_sequence",
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from npsnap._read.iterator import Iterator
     from npsnap._read.load import load
     from npsnap._read.mix import mix
+    from npsnap._read.records import TFRecordDataset
     from npsnap._write.from_python import from_files, from_sequence
     from npsnap._write.save import save
     from npsnap._write.source_dataset import SourceDataset
@@ -44,6 +46,7 @@ else:
         "SaveJob": "_commit.job",
         "SourceDataset": "_write.source_dataset",
         "Sparse": "_base.arrays",
+        "TFRecordDataset": "_read.records",
         "from_files": "_write.from_python",
         "from_sequence": "_write.from_python",
         "load": "_read.load",

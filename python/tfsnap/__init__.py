@@ -12,6 +12,7 @@ __all__ = [
     "LocalCluster",
     "ResumableIterator",
     "SaveJob",
+    "TFRecordDataset",
     "append_slices",
     "distribute",
     "distributed_save",
@@ -46,6 +47,7 @@ if TYPE_CHECKING or not processes.is_helper():
     from tfsnap._read.dataset import Dataset
     from tfsnap._read.load import load
     from tfsnap._read.mix import mix
+    from tfsnap._read.records import TFRecordDataset
     from tfsnap._read.resumable import ResumableIterator
     from tfsnap._read.serialize import (
         make_saveable_from_iterator,

@@ -10,6 +10,8 @@
 #include "core/format/iterator_state.h"
 #include "core/format/manifest.h"
 #include "core/format/record.h"
+#include "core/format/record_index.h"
+#include "core/format/record_stream.h"
 #include "core/format/slice_frame.h"
 #include "core/format/stock_files.h"
 #include "core/format/stock_stream.h"
@@ -31,7 +33,7 @@ std::string Record(absl::string_view payload) {
   return record;
 }
 
-void Records(absl::string_view input) {
+void Chunks(absl::string_view input) {
   std::vector<const char*> starts;
   for (const bool verify : {false, true}) {
     starts.clear();
@@ -51,6 +53,31 @@ void Records(absl::string_view input) {
     std::string last(raw.back() - raw[raw.size() - 2], 0);
     StockStream stream(Compression{codec}, read, scanned->marks.back());
     Expect(stream.Read(last.data(), last.size()).value_or(0) == last.size());
+  }
+}
+
+// What is indexed must be what is read, and any record can be sought.
+void RecordFiles(absl::string_view input) {
+  ParseRecordSummary(Wrap("RI", input)).IgnoreError();
+  const ReadAt read = [&](int64_t offset, size_t size, char* out) {
+    return offset < SizeOf(input) ? input.copy(out, size, offset) : 0;
+  };
+  const auto index =
+      IndexRecords(read, [](int64_t) { return absl::OkStatus(); });
+  for (const auto compression : {Compression::kNone, Compression::kGzip}) {
+    RecordStream stream(compression, read);
+    int64_t count = 0, last = 0;
+    absl::StatusOr<Records> records;
+    for (int64_t at = 0;
+         (records = stream.Read(1)).ok() && !records->payloads.empty();
+         at = stream.offset())
+      count += records->payloads.size(), last = at;
+    if (compression == Compression::kNone) {
+      Expect(records.ok() == index.ok());
+      Expect(!index.ok() || Must(ParseRecordSummary(*index)).elements == count);
+    }
+    RecordStream again(compression, read);
+    Expect(count == 0 || (again.SkipTo(last).ok() && again.Read(1).ok()));
   }
 }
 
@@ -216,7 +243,10 @@ std::vector<std::string> StateSeeds() {
   state.starts = {1, 2};
   const std::string plain = state.Encode();
   state.changes = {{{{1, 2}}}, {{{0, 7, {1, 2}}}, 9}};
-  return {plain, state.Encode()};
+  const std::string grown = state.Encode();
+  state.members = {{{"a", 3, 4}, {"b", 5, 6}}};
+  state.changes.lists[0][0].members = {{"c", 1, 2, 3}};
+  return {plain, grown, state.Encode()};
 }
 
 }  // namespace
@@ -226,7 +256,9 @@ std::vector<FuzzTarget> FileTargets() {
   PutFixed<uint32_t>(&manifest, 1);
   manifest += Commit{1, 2, 3, 40, 50, 1}.Encode();
   return {
-      {"records", Records, InEachCodec(RecordsOf({NumberedRow(2)})), 300},
+      {"records", Chunks, InEachCodec(RecordsOf({NumberedRow(2)})), 300},
+      {"record_files", RecordFiles, InEachCodec(Record("one") + Record("")),
+       200},
       {"blocks", Blocks, BlockSeeds(), 200},
       {"layouts",
        Layouts,

@@ -84,6 +84,9 @@ const Lines& Pipelines() {
       "items 0 0 0 0,items 0 0 1 0,mix 1 2 1 2,shuffle 1 3 1 3",
       "items 0 0 0 0,map 1 2 1 " + function +
           ",ignore_errors 0,batch stack 2 0 0 1 8 0,share 0 1 2 1 1 1 1",
+      "items 0 0 0 0,window 3 2 1 0 stack,shuffle 1 3 1 3",
+      "items 0 0 0 0,items 0 0 1 0,concatenate,groups 2 2 3 0,collate stack",
+      "items 0 0 0 0,take_while 1 " + function + ",items 0 0 1 0,zip 2",
       "items 3 0 0 0,unbatch 1,shuffle 1 3 1 3",
       "items 3 0 0 0,pack 1 6 truncate 1 0 1 0,shuffle 1 2 1 3",
       "items 3 0 0 0,token_batches 1 6 drop 1 0,collate pad 1 -1 2",
@@ -125,6 +128,7 @@ std::vector<FuzzTarget> ProgramTargets() {
            Views,
            {"source 0 2 2 0,slice 1 2 9,shuffle 1 5,repeat 3,batch 4 1,index",
             "source 0 1 2 1,split 7 0 1 4 1,pack 5,final,from 0 3",
+            "sources 0 2 2 0 2 0,turns 2,window 3 2 2,shuffle 1 5",
             "source 0 1 2 0,chunk 1,source 1 1 2 0,zip 2,repeat -1 1",
             "source 0 1 2 0,source 1 1 2 0,mixes 1 2 0 1 2 6 3 1"},
            300},

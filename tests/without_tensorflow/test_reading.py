@@ -187,7 +187,8 @@ def test_ctrl_c_ends_any_wait(tmp_path):
     gate, path = tmp_path / "gate", tmp_path / "s"
     job = npsnap.save(npsnap.from_sequence(range(4000), gated(gate, 3000)), path)
     code = f"""
-    import os, threading, time
+    import os, signal, threading, time
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     path = sys.argv[1]
     for name, wait in {WAITS}.items():
         threading.Timer(0.7, os.kill, (os.getpid(), {signal.SIGINT:d})).start()

@@ -1,6 +1,7 @@
-// "shuffle SLOT SIZE RESHUFFLE LABEL": stock's `shuffle`, whose order depends
-// only on its two seeds and on how many elements come. LABEL is the seed as the
-// user gave it.
+// "shuffle SLOT SIZE RESHUFFLE LABEL [TURN TURNS]": stock's `shuffle`, whose
+// order depends only on its two seeds and on how many elements come. LABEL is
+// the seed as the user gave it. A shuffle that a pipeline has TURNS times gives
+// its orders to each of them in turn.
 #include <deque>
 
 #include "core/fetch/batch_limit.h"
@@ -19,6 +20,10 @@ class BufferShuffle : public Stage {
         reshuffles_(arguments.Flag()),
         label_(arguments.Word()) {
     context_.checks_all_rows |= context_.has_filter;
+    if (arguments.HasMore()) {
+      turn_ = arguments.Int(0);
+      turns_ = arguments.Int(1);
+    }
     arguments.Check(arguments.ok() && context_.passes[slot_].seeds.size() == 2);
   }
 
@@ -66,6 +71,10 @@ class BufferShuffle : public Stage {
                      reshuffles_ ? "" : " and no reshuffling"),
         slot_);
   }
+  void DropGone() override {
+    Stage::DropGone();
+    DropGoneFrom(input(), &buffer_);
+  }
   void FreeBuffers() override { buffer_.clear(); }
   int64_t buffered() const override { return buffer_.size(); }
   void Save(BookmarkWriter* out) const override {
@@ -87,14 +96,11 @@ class BufferShuffle : public Stage {
  private:
   enum Input { kRunning = 1, kEnded, kStates };  // As bookmarks have them.
 
-  // Each pass has as its seeds the next two draws of the shuffle's own.
   Draws DrawsFrom(uint64_t taken) const {
     const std::vector<int64_t>& own = context_.passes[slot_].seeds;
     if (own.size() != 2) return Draws();
     if (!reshuffles_) return Draws({own[0], own[1]}, taken);
-    Draws of_seeds({own[0], own[1]}, 2 * pass_);
-    const int64_t first = of_seeds.Next();
-    return Draws({first, of_seeds.Next()}, taken);
+    return Draws::OfPass({own[0], own[1]}, pass_ * turns_ + turn_, taken);
   }
 
   const int slot_;
@@ -104,7 +110,7 @@ class BufferShuffle : public Stage {
   // Each takes at least its ref, and then its part of a read.
   const size_t most_rows_ = MemoryLimit() / (2 * sizeof(Ref));
 
-  uint64_t pass_ = 0;
+  uint64_t turn_ = 0, turns_ = 1, pass_ = 0;
   Draws draws_;
   Input input_is_ = kRunning;
   std::deque<Ref> buffer_;

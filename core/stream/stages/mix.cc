@@ -5,34 +5,25 @@
 
 #include "absl/strings/str_join.h"
 #include "core/order/mix_plan.h"
-#include "core/stream/numbered_stage.h"
+#include "core/stream/merging_stage.h"
 #include "core/view/mix_ends.h"
 
 namespace tfsnap {
 namespace {
 
-class MixStage : public NumberedStage {
+class MixStage : public MergingStage {
  public:
   explicit MixStage(Arguments& arguments, bool phased = false)
-      : NumberedStage(arguments.context(), nullptr) {
+      : MergingStage(arguments) {
     std::vector<int64_t> numbers = {arguments.Int()};
     absl::c_copy(arguments.Ints(0), std::back_inserter(numbers));
     description_ =
         absl::StrCat(phased ? "mixes " : "mix ", absl::StrJoin(numbers, " "));
     const auto phases = ParseMix(numbers, phased);
-    inputs_.resize(phases ? phases->front().quotas.size() : 1);
-    std::generate(inputs_.rbegin(), inputs_.rend(),
-                  [&] { return arguments.Input(); });
-    for (const auto& each : inputs_)
-      arguments.Check(each->columns() == columns());
+    TakeInputs(arguments, phases ? phases->front().quotas.size() : 1);
     if (arguments.Check(phases.has_value())) schedule_.emplace(*phases);
     if (arguments.HasMore()) lengths_ = arguments.Ints(kUnknown);
     lengths_.resize(inputs_.size(), kUnknown);
-  }
-
-  void StartPass() override {
-    next_ = 0;
-    for (const auto& each : inputs_) each->Start();
   }
 
   // As in stock's choose_from_datasets, an element that fails has had its turn.
@@ -44,36 +35,8 @@ class MixStage : public NumberedStage {
     return outcome;
   }
 
-  absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
-    std::vector<std::vector<Ref>> by_input(inputs_.size());
-    std::vector<std::vector<size_t>> places(inputs_.size());
-    for (size_t i = 0; i < refs.size(); ++i) {
-      const int from = schedule_->SourceAt(refs[i].index);
-      by_input[from].push_back(refs[i].As<Ref>());
-      places[from].push_back(i);
-    }
-    std::vector<Arrays> cells(columns());
-    for (size_t from = 0; from < inputs_.size(); ++from) {
-      if (by_input[from].empty()) continue;
-      TFSNAP_ASSIGN(Table table,
-                    inputs_[from]->Compute(by_input[from], request));
-      for (int c = 0; c < columns(); ++c) {
-        if (!request.wanted[c]) continue;
-        cells[c].resize(refs.size());
-        const Arrays& computed = table[c].cells();
-        for (size_t i = 0; i < computed.size(); ++i)
-          cells[c][places[from][i]] = computed[i];
-      }
-    }
-    Table table;
-    for (Arrays& column : cells) table.emplace_back(std::move(column));
-    return table;
-  }
-
   Key KeyOf(const Ref& ref) const override {
-    const int from = schedule_->SourceAt(ref.index);
-    Key key = inputs_[from]->KeyOf(ref.As<Ref>()).Within(from);
-    key.source = Hash(key.source, from);
+    Key key = MergingStage::KeyOf(ref);
     key.phase += schedule_->PhaseOf(ref.index);
     return key;
   }
@@ -99,8 +62,8 @@ class MixStage : public NumberedStage {
     return Outcome::kEnd;
   }
 
-  Stage& InputFor(int64_t number) const override {
-    return *inputs_[schedule_->SourceAt(number)];
+  size_t SourceOf(int64_t number) const override {
+    return schedule_->SourceAt(number);
   }
 
   std::string description_;

@@ -144,7 +144,7 @@ class ViewItems : public ViewStage {
                            kBytesAheadOfSlowReads = 32 << 20;
 
   bool PlansWholeItems() const {
-    return view_.batch_levels || packed_ || view_.zips;
+    return view_.batch_levels || composes_rows_ || view_.zips;
   }
 
   std::shared_ptr<ItemGroup> NewGroup(int64_t first) {

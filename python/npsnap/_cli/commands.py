@@ -4,11 +4,14 @@ import argparse
 import importlib
 import importlib.util
 import json
+from collections.abc import Iterable
+from typing import Any
 
 from npsnap._base import errors
 from npsnap._cli import inspection
 from npsnap._cli.text import element_text, printable, say
 from npsnap._fs import files
+from npsnap._read.records import TFRecordDataset
 
 
 def _inspect_snapshot(arguments: argparse.Namespace) -> int:
@@ -21,8 +24,12 @@ def _inspect_snapshot(arguments: argparse.Namespace) -> int:
 
 
 def _head(arguments: argparse.Namespace) -> int:
-    # Not `load`, which refuses a failed save; what that has committed is still worth seeing.
-    for element in inspection.first_elements(files.as_path(arguments.path), arguments.count):
+    path, count = files.as_path(arguments.path), arguments.count
+    if files.exists(path) and not files.is_folder(path):
+        elements: Iterable[Any] = TFRecordDataset(path, arguments.compression_type).take(count)
+    else:  # Not `load`, which refuses a failed save; what that has committed is still worth seeing.
+        elements = inspection.first_elements(path, count)
+    for element in elements:
         print(element_text(element), flush=True)
     return 0
 

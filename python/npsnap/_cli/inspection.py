@@ -32,7 +32,7 @@ from npsnap._plan import schema as schemas
 from npsnap._plan.schema import Column
 from npsnap._plan.seeds import new_key
 from npsnap._plan.steps.read import Read
-from npsnap._plan.view import Location, SnapshotList, View
+from npsnap._plan.view import Location, SnapshotList, Stored, View
 
 _CHUNKS_AT_ONCE = 4
 _HEAD_WAITS_S = 10
@@ -49,7 +49,7 @@ def _open(root: str) -> Snapshot:
 
 def _snapshot_list(snapshot: Snapshot, columns: tuple[int, ...]) -> SnapshotList:
     location = Location(snapshot.root, new_key(), False, b"")
-    return SnapshotList((location,), schemas.width(specs.decode(snapshot)), columns)
+    return SnapshotList((location,), (Stored(schemas.width(specs.decode(snapshot)), columns),))
 
 
 def first_elements(root: str, count: int) -> Iterator[Any]:

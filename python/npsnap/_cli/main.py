@@ -65,7 +65,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     inspect = command("inspect", "Shows a snapshot's state, spec, count and size.")
     inspect.add_argument("--json", action="store_true", help="print one JSON object")
     inspect.add_argument("--watch", action="store_true", help="follow a running save to its end")
-    head = command("head", "Prints a snapshot's first elements.")
+    head = command("head", "Prints the first elements of a snapshot or of a TFRecord file.")
+    head.add_argument("path", help="the snapshot's folder, or the file")
+    head.add_argument("--compression_type", help="of a TFRecord file: GZIP or ZLIB; default: none")
     head.add_argument("-n", "--count", type=_number(0, 2**62), default=5, help="default: 5")
     verify = command("verify", "Checks every byte of a snapshot, and lists the damaged files.")
     resume = command(
@@ -81,7 +83,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     for slow in (verify, resume):
         slow.add_argument("--noprogress", action="store_true", help="show no progress bar")
-    for reader in (inspect, head, verify, resume):
+    for reader in (inspect, verify, resume):
         reader.add_argument("path", help="the snapshot's folder")
     return parser.parse_args(argv[1:])
 

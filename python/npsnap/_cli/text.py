@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from npsnap._base.arrays import Ragged, Sparse
+from npsnap._format.example import parse_example
 
 _MOST_BYTES = 200
 
@@ -27,6 +28,8 @@ def _string(data: bytes) -> str:
 
 def element_text(value: Any) -> str:
     """An element on one line, with long tensors cut short."""
+    if isinstance(value, bytes) and (features := parse_example(value)):
+        return f"Example{element_text(features)}"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {element_text(v)}" for key, v in value.items()) + "}"
     if isinstance(value, Ragged):

@@ -1,13 +1,15 @@
 """NumPy and Python as the host of a plan. `_plan.host.Host` says what each method is for."""
 
+import contextlib
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from npsnap._base import arguments, dtypes
 from npsnap._engine import views
 from npsnap._engine.reshaping import Reshaping
+from npsnap._fs import files
 from npsnap._native.module import core
 from npsnap._plan import elements
 from npsnap._plan import schema as schemas
@@ -79,7 +81,7 @@ class NumPyHost:
         return Made(schemas.batched(rows, size), None, Padding(shapes, values), None)
 
     def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> Made:
-        if method in ("map", "filter"):
+        if method in ("map", "filter", "take_while"):
             function = keywords["map_func" if method == "map" else "predicate"]
             return Made(None, function.on(schema), None, None)
         if keywords.get("no_padding"):
@@ -101,6 +103,9 @@ class NumPyHost:
     def flat_rows(self, schema: Schema) -> Reshaping:
         return Reshaping.flat_rows(schema)
 
+    def around_windows(self, schema: Schema) -> NoReturn:
+        raise TypeError("npsnap has no datasets as elements.")
+
     def empty_batch(self, schema: Schema) -> list[Any]:
         return elements.empty_values(schema)
 
@@ -113,8 +118,15 @@ class NumPyHost:
     def count(self, view: View) -> int:
         return self.reader(view).length()
 
-    def indices(self, items: np.ndarray) -> np.ndarray:
+    def build_indexes(self, view: View) -> None:
+        with contextlib.suppress(IndexError):
+            self.reader(view).one(0)
+
+    def constant(self, items: np.ndarray) -> np.ndarray:
         return items
+
+    def path(self, name: bytes) -> bytes:
+        return files.as_path(name).encode()
 
     def key(self) -> StepKey:
         return StepKey()

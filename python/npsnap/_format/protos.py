@@ -19,6 +19,13 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
     raise ValueError("a number is cut short")
 
 
+def varints(packed: bytes) -> Iterator[int]:
+    at = 0
+    while at < len(packed):
+        value, at = _varint(packed, at)
+        yield value
+
+
 def fields(message: bytes) -> Iterator[tuple[int, Any]]:
     """Each field's number, and its integer or its bytes."""
     at = 0

@@ -39,7 +39,7 @@ def metadata(pipeline: BasePipeline) -> Any:
 
 
 def as_text(package: str, pipeline: BasePipeline, count: int, spec: Any) -> str:
-    paths = pipeline.paths
+    paths = pipeline.paths + pipeline.record_files
     shown = ", ".join(map(repr, paths[:_MOST_SHOWN]))
     shown += f" and {len(paths) - _MOST_SHOWN} more" if len(paths) > _MOST_SHOWN else ""
     length = {UNKNOWN: "unknown", INFINITE: "infinite"}.get(count, count)

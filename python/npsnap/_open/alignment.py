@@ -31,10 +31,10 @@ def _loads(side: BasePipeline) -> Iterator[_Load]:
     if any(isinstance(step, Mix) for step in steps):
         return
     for step in steps:
-        if isinstance(step, Read):
+        if isinstance(step, Read) and not step.record_files:
             snapshots = step.view.steps[0].data
             paths = [place.path for place in snapshots.locations if isinstance(place.path, str)]
-            indexes = View.of(snapshots._replace(columns=()), (number, number)).then("index")
+            indexes = View.of(snapshots.without_columns(), (number, number)).then("index")
             by_part = [read_by_part(path) for path in paths]
             plans = (read_plan(p) if any(by_part) else None for p in paths)
             left_out = [

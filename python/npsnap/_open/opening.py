@@ -27,7 +27,7 @@ from npsnap._plan import nests
 from npsnap._plan.nests import Spec
 from npsnap._plan.schema import Schema, width
 from npsnap._plan.seeds import new_key
-from npsnap._plan.view import Location, SnapshotList, View
+from npsnap._plan.view import Location, SnapshotList, Stored, View
 
 _LOG_EVERY_S = 60
 _LONGEST_LOOK_S = 5
@@ -101,23 +101,34 @@ def _check(snapshot: Snapshot, stored: Spec, element_spec: Spec, compression: An
             )
 
 
-def _common_spec(snapshots: Sequence[Snapshot], specs: Sequence[Spec]) -> Spec:
-    first = snapshots[0]
-    for other, spec in zip(snapshots[1:], specs[1:], strict=True):
-        difference = nests.difference(specs[0], spec, exact=True)
-        if difference:
+def _select_in_each(
+    snapshots: Sequence[Snapshot], specs: Specs, stored: Sequence[Spec], columns: Any
+) -> tuple[Schema, dict[str, Stored]]:
+    """The snapshots of a list need to agree only in the columns that are read."""
+    found, by_root = [], {}
+    for snapshot, spec in zip(snapshots, stored, strict=True):
+        schema = specs.as_schema(spec)
+        try:
+            selected, places = select(schema, columns)
+        except ValueError as error:
+            raise ValueError(f"In {snapshot.root}: {error}") if stored[1:] else error from None
+        found.append(spec if columns is None else selected)
+        by_root[snapshot.root] = Stored(width(schema), tuple(places))
+        if difference := nests.difference(found[0], found[-1], exact=True):
             raise ValueError(
-                f"{first.root} and {other.root} cannot be read as one: {difference}. Load them "
-                "apart, or pass an `element_spec` that fits both."
+                f"{snapshots[0].root} and {snapshot.root} cannot be read as one: {difference}. "
+                "Choose what they have in common with `columns`, or pass an `element_spec` that "
+                "fits both."
             )
-    return specs[0]
+    return select(specs.as_schema(stored[0]), columns)[0], by_root
 
 
-def _checked_cache(cache: Any, size: Any) -> tuple[str | None, int | None]:
+def cache_words(cache: Any, size: Any) -> str:
+    """Checks the two arguments, and gives what a load key has for them."""
     if cache is None:
         if size is not None:
             raise ValueError("`cache_bytes` needs `cache`, the folder to keep the data in.")
-        return None, None
+        return ""
     folder = None if isinstance(cache, bool) else files.as_path(cache)
     if not folder or not files.is_local(folder):
         raise ValueError(f"`cache` must be a folder on a local disk; got {cache}.")
@@ -134,8 +145,8 @@ def _checked_cache(cache: Any, size: Any) -> tuple[str | None, int | None]:
                 f"Cannot use {folder} as `cache`: {error.strerror}. Choose a folder to which this "
                 "process can write."
             ) from error
-        return folder, size or 0
-    return folder, shutil.disk_usage(folder).total // 2 if size is None else size
+        return f" {size or 0} {folder}"
+    return f" {shutil.disk_usage(folder).total // 2 if size is None else size} {folder}"
 
 
 def open_view(specs: Specs, roots: list[Any], given: Arguments, *, is_for_now: bool = True) -> View:
@@ -144,7 +155,7 @@ def open_view(specs: Specs, roots: list[Any], given: Arguments, *, is_for_now: b
     With `is_for_now`, the view refuses a snapshot that has replaced the one that is there.
     """
     timeout = arguments.seconds(given.timeout)
-    cache, cache_bytes = _checked_cache(given.cache, given.cache_bytes)
+    cache = cache_words(given.cache, given.cache_bytes)
     known = [root for root in roots if isinstance(root, str)]
     found = files.map_io(open_snapshot, known, local=all(map(files.is_local, known)))
     if given.wait and given.element_spec is None and found[0] is None:
@@ -157,7 +168,14 @@ def open_view(specs: Specs, roots: list[Any], given: Arguments, *, is_for_now: b
             _check(snapshot, stored[-1], given.element_spec, given.compression)
         elif not given.wait:
             raise snapshot_not_found(root)
-    spec = _common_spec(snapshots, stored) if given.element_spec is None else given.element_spec
+    if given.element_spec is None:
+        spec = stored[0]
+        selected, by_root = _select_in_each(snapshots, specs, stored, given.columns)
+        usual = by_root[snapshots[0].root]
+    else:
+        spec, by_root = given.element_spec, {}
+        selected, columns = select(specs.as_schema(spec), given.columns)
+        usual = Stored(width(specs.as_schema(spec)), tuple(columns))
 
     for snapshot in snapshots if cache else ():
         if snapshot.layout != OURS:
@@ -168,14 +186,15 @@ def open_view(specs: Specs, roots: list[Any], given: Arguments, *, is_for_now: b
             )
     marks = {each.root: f"@{each.identity}" if is_for_now else "" for each in snapshots}
     unchecked = b"" if len(snapshots) == len(roots) else specs.encode(spec)
-    key, of_cache = new_key(), f" {cache_bytes} {cache}" if cache else ""
+    key = new_key()
 
     def location(root: Any) -> Location:
         mark = marks.get(root) if isinstance(root, str) else None
         expected = unchecked if mark is None else b""
-        return Location(root, key + (mark or "") + of_cache, bool(given.wait), expected)
+        return Location(root, key + (mark or "") + cache, bool(given.wait), expected)
 
-    schema = specs.as_schema(spec)
-    selected, columns = select(schema, given.columns)
-    snapshot_list = SnapshotList(tuple(map(location, roots)), width(schema), tuple(columns))
+    each = tuple(by_root.get(root, usual) if isinstance(root, str) else usual for root in roots)
+    snapshot_list = SnapshotList(
+        tuple(map(location, roots)), each if len({*each}) > 1 else each[:1]
+    )
     return View.of(snapshot_list, selected, timeout)

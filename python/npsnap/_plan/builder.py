@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from npsnap._plan.host import Code, Host
@@ -77,6 +77,18 @@ class Flow:
     all_computed: bool = False  # Whether an element has its values by the time it is chosen.
     is_impure: bool = False  # Whether it matters when a function so far is called.
 
+    @classmethod
+    def merging(cls, flows: Sequence["Flow"]) -> "Flow":
+        """After a step that takes from several inputs."""
+        return cls(
+            flows[0].first_slot,
+            [slot for flow in flows for slot in flow.sources],
+            [slot for flow in flows for slot in flow.shuffles],
+            min(flow.batch_levels for flow in flows),
+            computed={column for flow in flows for column in flow.computed},
+            is_impure=any(flow.is_impure for flow in flows),
+        )
+
     def begin_batches(self, size: int = 0, drops: bool = False) -> None:
         self.batch_levels += 1
         self.batch, self.can_share_rows, self.all_computed = BatchSize(size, drops), True, False
@@ -149,6 +161,8 @@ class Program:
     repeated: list[str] = dataclasses.field(default_factory=list)
     uses: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
     positions: dict[Key, int] = dataclasses.field(default_factory=dict)
+    # The shuffles that come several times and give their orders in turn, with how often.
+    turns: dict[Key, int] = dataclasses.field(default_factory=dict)
 
     def stage(self, *words: Any) -> None:
         self.stages.append(as_words(*words))
@@ -176,7 +190,7 @@ class Program:
             position = self.count_use(("position", kind)) if counter.is_unseeded else 0
             if counter.keeps_order:
                 position = self.positions.setdefault(counter.key, position)
-            slot.seeds = counter.own_seeds(use)
+            slot.seeds = counter.own_seeds(0 if counter.key in self.turns else use)
             slot.shared_seeds = [
                 derive_seed(kind, position, n) if seed is None else seed
                 for n, seed in enumerate(counter.shared_seeds)
@@ -206,4 +220,4 @@ class Program:
 
 
 # The kinds of step that take a seed from their position.
-GLOBAL_SHUFFLE, SHUFFLE, FUNCTION = range(3)
+GLOBAL_SHUFFLE, SHUFFLE, FUNCTION, SAMPLE = KINDS = range(4)

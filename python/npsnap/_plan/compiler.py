@@ -1,14 +1,16 @@
 """Turns a plan into a program, and answers what else can be asked of a whole plan."""
 
+import collections
 import dataclasses
 import functools
 
-from npsnap._plan.builder import FUNCTION, GLOBAL_SHUFFLE, SHUFFLE, Downstream, Flow, Program
+from npsnap._plan.builder import KINDS, Downstream, Flow, Program
 from npsnap._plan.calling import Calling
 from npsnap._plan.fusing import as_view, fuse
 from npsnap._plan.host import Host
 from npsnap._plan.step import INFINITE, UNKNOWN, Step
-from npsnap._plan.steps import Cache, Subsequence
+from npsnap._plan.steps import Cache, Shuffle, Subsequence, TakeWhile
+from npsnap._plan.steps.merging import Merging
 from npsnap._plan.steps.read import Read, Restack
 from npsnap._plan.steps.share import Share
 
@@ -26,7 +28,7 @@ def is_endless(plan: Step, host: Host) -> bool:
     for step in reversed(plan.chain()):
         if (length := length_of(step, host)) != UNKNOWN:
             return length == INFINITE
-        if isinstance(step, Subsequence) and step.words[2] >= 0:
+        if isinstance(step, TakeWhile) or (isinstance(step, Subsequence) and step.words[2] >= 0):
             break
     return False
 
@@ -54,8 +56,8 @@ def from_position(plan: Step, first: int) -> Step:
 
 
 def _add(step: Step, program: Program, downstream: Downstream) -> Flow:
-    before = step.look_back(downstream)
-    flow = step.add_to(program, downstream, *(_add(each, program, before) for each in step.inputs))
+    inputs = zip(step.inputs, step.look_back_at_each(downstream), strict=True)
+    flow = step.add_to(program, downstream, *(_add(each, program, after) for each, after in inputs))
     added = len(program.stages) - len(program.labels)
     program.labels += [step.name] * added
     program.tokens += [step.token] * added
@@ -70,7 +72,10 @@ def compile_fused(plan: Step, host: Host, *, may_be_view: bool = True) -> tuple[
     )
     has_draws = any(isinstance(step, Calling) and step.counter for step in steps)
     program = Program(host, functools.partial(length_of, host=host), has_draws, is_view)
-    for kind in (GLOBAL_SHUFFLE, SHUFFLE, FUNCTION) if share else ():
+    if any(isinstance(step, Merging) for step in steps):
+        keys = (step.counter.key for step in steps if isinstance(step, Shuffle) and step.counter)
+        program.turns = {key: n for key, n in collections.Counter(keys).items() if n > 1}
+    for kind in KINDS if share else ():
         program.uses["position", kind] = share.first_position if share else 0
     flow = _add(plan, program, Downstream(is_view=is_view, need_late_maps=is_view or bool(share)))
     program.batch = flow.batch

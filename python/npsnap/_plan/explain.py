@@ -12,6 +12,7 @@ from npsnap._plan.calling import Calling
 from npsnap._plan.pipeline import BasePipeline, Use
 from npsnap._plan.step import Step
 from npsnap._plan.steps.read import Read
+from npsnap._plan.steps.records import Records
 
 Line = tuple[str, str, str]  # A step, how it runs, and why.
 
@@ -61,6 +62,8 @@ def _shares(plan: Step, program: Program, nanoseconds: Sequence[int]) -> dict[ob
 
 
 def _advice(step: Step, note: Note) -> list[str]:
+    if isinstance(step, Records) or (isinstance(step, Read) and step.record_files):
+        return ["For a store, pass `cache`. To read less, save the parsed records as a snapshot."]
     if isinstance(step, Read):
         return [
             "Read fewer bytes: pass `columns`, or save smaller types. For a store, pass `cache`."

@@ -11,6 +11,7 @@ from npsnap._plan.step import Step
 from npsnap._plan.steps import IgnoreErrors, Map, Prefetch
 from npsnap._plan.steps.mix import Mix
 from npsnap._plan.steps.read import Read, Restack
+from npsnap._plan.steps.window import StackedWindows
 from npsnap._plan.view import View
 
 
@@ -68,6 +69,9 @@ def _then(step: Step, inputs: list[Fused], may_move: MayMove) -> Fused | None:
     if isinstance(step, Mix) and any(each.has_maps for each in inputs):
         return None  # Each map is for the rows of one input.
     if len(inputs) == 1 and not may_move(inputs[0], step):
+        return None
+    # A map is for single rows. With `never`, the plan is to keep the ops that stock has for it.
+    if isinstance(step, StackedWindows) and (inputs[0].has_maps or may_move is never):
         return None
     # A map may give all batches one shape, which a view cannot know.
     if step.added_levels and inputs[0].view.batches and inputs[0].rest:

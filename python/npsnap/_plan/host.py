@@ -133,7 +133,7 @@ class Made(NamedTuple):
     """What stock makes of a call whose arguments only it understands."""
 
     schema: Schema
-    function: Any  # The Function of a `map` or a `filter`.
+    function: Any  # The Function of a `map`, a `filter` or the like.
     padding: Padding | None
     original: Any  # From which the host can make the very same op again.
 
@@ -168,14 +168,26 @@ class Host(Protocol):
     def flat_rows(self, schema: Schema) -> Function:
         """Of a batch with ragged or sparse columns: the same, with an entry for each row."""
 
+    def around_windows(self, schema: Schema) -> tuple[Function, Function]:
+        """One function that gives all rows one shape, and one that makes datasets of a stack."""
+
     def empty_batch(self, schema: Schema) -> list[Any]:
         """The columns of a batch of no rows, in which every unknown dimension is 0."""
 
     def count(self, view: View) -> int:
         """A view's length, for which it may have to look at the snapshots."""
 
-    def indices(self, items: Any) -> Any:
-        """The host's value for a NumPy vector of int64."""
+    def reader(self, view: View) -> Any:
+        """What keeps the view's snapshots open for as long as it lives."""
+
+    def build_indexes(self, view: View) -> None:
+        """For a view of TFRecord files, whose length is known from then on."""
+
+    def constant(self, items: Any) -> Any:
+        """The host's value for a NumPy array of int64 or of bytes."""
+
+    def path(self, name: bytes) -> bytes:
+        """A file's name in the form that means the same in every process."""
 
     def key(self) -> Key: ...
 

@@ -15,7 +15,7 @@ from npsnap._plan.steps.share import Shares
 from npsnap._plan.steps.shuffle import GlobalShuffle, ShuffleOfAll
 
 # Gives the plan with its filters evaluated, for the method that it names.
-WithPositions = Callable[[str], Step]
+WithPositions = Callable[..., Step]
 
 
 def at_epoch(plan: Step, epoch: Any) -> Step:
@@ -29,7 +29,7 @@ def global_shuffle(
         raise ValueError("`global_shuffle` needs a finite dataset. Call it before `repeat`.")
     if pipeline.share:
         raise positions.in_the_way("`global_shuffle`", pipeline.share)
-    plan = with_positions("`global_shuffle`")
+    plan = with_positions("`global_shuffle`", in_order=False)
     if not (as_view(plan) or host.is_eager):
         raise TypeError("In a tf.function, use `global_shuffle` straight after `load`.")
     kind = GlobalShuffle if as_view(plan) else ShuffleOfAll

@@ -6,13 +6,15 @@ import functools
 from typing import Any, TypeVar
 
 from npsnap._base.log import logger
-from npsnap._plan import compiler
+from npsnap._plan import compiler, indexing_files
 from npsnap._plan.builder import Program
 from npsnap._plan.fusing import as_view
 from npsnap._plan.host import Host
 from npsnap._plan.split_warning import check_pieces, pieces_that_sharing_moves
 from npsnap._plan.step import UNKNOWN, Step
 from npsnap._plan.steps import Shuffle
+from npsnap._plan.steps.listed import Listed
+from npsnap._plan.steps.merging import Sample
 from npsnap._plan.steps.read import Read
 from npsnap._plan.steps.share import Share, Shares
 from npsnap._plan.steps.shuffle import GlobalShuffle
@@ -64,6 +66,13 @@ class BasePipeline:
             self._length = compiler.length_of(self.plan, self.host)
         return self._length
 
+    def length_by_indexes(self) -> int:
+        """The same, but that it builds the indexes of TFRecord files if that makes it known."""
+        length = self.length()
+        return (
+            indexing_files.length_by_indexes(self.plan, self.host) if length == UNKNOWN else length
+        )
+
     def use(self, audience: str = "") -> Use:
         """A share has one count, whichever iterator reads it."""
         if not self.share:
@@ -87,7 +96,9 @@ class BasePipeline:
 
     def warn_of_sharing(self) -> None:
         shuffles = (
-            step.counter for step in self.plan.walk() if isinstance(step, Shuffle | GlobalShuffle)
+            step.counter
+            for step in self.plan.walk()
+            if isinstance(step, Shuffle | GlobalShuffle | Sample)
         )
         ignoring = [
             each.key
@@ -132,8 +143,14 @@ class BasePipeline:
     def paths(self) -> list[str]:
         """Of its snapshots, each once. A path that is a symbolic tensor is left out."""
         reads = (step for step in self.plan.walk() if isinstance(step, Read))
-        paths = (place.path for read in reads for place in read.view.locations)
+        paths = (at.path for read in reads for at in read.view.locations if not at.record_files)
         return list(dict.fromkeys(path for path in paths if isinstance(path, str)))
+
+    @property
+    def record_files(self) -> list[str]:
+        """The TFRecord files that it is known to read, each once."""
+        steps = (step for step in self.plan.walk() if isinstance(step, Read | Listed))
+        return list(dict.fromkeys(name for step in steps for name in step.record_files))
 
     def counting(self, use: Use) -> tuple[int, bool]:
         """After how many elements an iterator's epoch counts, and whether it does at its end."""

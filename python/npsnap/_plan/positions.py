@@ -10,10 +10,12 @@ from npsnap._plan.calling import Calling
 from npsnap._plan.compiler import compile_plan, is_endless, share_in
 from npsnap._plan.fusing import Fused, as_view, fuse, never
 from npsnap._plan.host import Host, LeftToStock
+from npsnap._plan.indexing_files import indexed
 from npsnap._plan.quotas import quotas_of
 from npsnap._plan.seeds import Counter
 from npsnap._plan.step import Call, Step
 from npsnap._plan.steps import Cache, Filter, Map, Repeat, Shuffle, Subsequence
+from npsnap._plan.steps.merging import ZipOfStreams
 from npsnap._plan.steps.mix import Mix
 from npsnap._plan.steps.read import Read
 from npsnap._plan.steps.shuffle import GlobalShuffle
@@ -51,8 +53,14 @@ def _is_the_same_in_each_epoch(before: Step, step: Filter, host: Host) -> bool:
     return not (fused.view.has("index") and 0 in downstream.deciding)  # That column is the epoch.
 
 
-def with_positions(plan: Step, host: Host, method: str, evaluate: Evaluate) -> Step:
-    """Evaluates the plan's filters, if the result is then a view. If not, it stays as it is."""
+def with_positions(
+    plan: Step, host: Host, method: str, evaluate: Evaluate, *, in_order: bool = True
+) -> Step:
+    """Reads TFRecord files by their indexes, and evaluates the filters if that gives a view.
+
+    Without `in_order`, the files' records may come in another order.
+    """
+    plan = indexed(plan, host, method, in_order=in_order)
     first, *rest = plan.chain()
     if as_view(plan) or not as_view(_without_filters(plan)):
         return plan
@@ -106,13 +114,17 @@ def with_index(plan: Step, host: Host) -> Step:
     """It goes before any steps that only choose among the elements."""
     if share := share_in(plan):
         raise in_the_way("`with_index`", share)
+    plan = indexed(plan, host, "`with_index`")
     if as_view(plan) or len(plan.inputs) != 1:
-        if stored_view(plan, "`with_index`").has("index"):
+        view = stored_view(plan, "`with_index`")
+        if view.has("index"):
             raise ValueError("The elements have their index already.")
+        if view.has("window"):
+            raise TypeError("`with_index` works on the stored elements. Use it before `window`.")
         return WithIndex(inputs=(plan,), counter=Counter(host.key()))
-    if (indexed := plan.with_index(with_index(plan.before, host), host)) is None:
+    if (moved := plan.with_index(with_index(plan.before, host), host)) is None:
         raise in_the_way("`with_index`", plan)
-    return _pinned_like(plan, indexed)
+    return _pinned_like(plan, moved)
 
 
 def _quotas(fractions: Iterable[float]) -> tuple[int, ...]:
@@ -154,6 +166,7 @@ def split(
 ) -> list[Step]:
     """A row's side goes by its place before any shuffle or repeat, which are then done again."""
     quotas = _quotas(fractions)
+    plan = indexed(plan, host, "`split`", in_order=False, keeps_shuffling=True)
     head, tail = _before_reordering(plan)
     head = with_positions(head, host, "`split`", evaluate) if evaluate else head
     view = fused_for(head, "`split`").view
@@ -188,7 +201,7 @@ def with_step(plan: Step, kind: type[Step], host: Host, call: Call) -> tuple[Ste
 
 def can_join(side: Step) -> bool:
     fused = as_view(side)
-    return bool(fused and not fused.view.batches and not fused.view.has("index", "pack"))
+    return bool(fused and not fused.view.batches and not fused.view.has("index", "pack", "window"))
 
 
 def join(outline: object, sides: list[Step], host: Host) -> Step:
@@ -214,12 +227,19 @@ def join(outline: object, sides: list[Step], host: Host) -> Step:
     return plan
 
 
+def zipped(outline: object, sides: list[Step], host: Host) -> Step:
+    """Sides whose elements have positions give elements that have them too."""
+    if all(map(can_join, sides)):
+        return join(outline, sides, host)
+    return ZipOfStreams.of_sides(outline, sides, host)
+
+
 def with_dense_vectors(plan: Step, host: Host) -> Step:
     """With the rows of ragged tensors as plain vectors."""
     if schemas.with_dense_rows(plan.schema) == plan.schema:
         return plan
     is_streams_mix = any(isinstance(step, Mix) and not as_view(step) for step in plan.walk())
-    if is_streams_mix or any(step.added_levels for step in plan.walk()):
+    if is_streams_mix or any(step.added_levels or step.makes_elements for step in plan.walk()):
         return Map.of(plan, host, Call("map", {"map_func": host.identity(plan.schema)}))
 
     def dense(step: Step) -> Step:

@@ -120,6 +120,18 @@ def unbatched(schema: Schema) -> Schema:
     return map_leaves(lambda leaf: leaf.unbatched(), schema)
 
 
+def common_leaf(a: Any, b: Any) -> Any:
+    """The leaf that stands for the values of both, or None."""
+    if not (isinstance(a, Column) and isinstance(b, Column)):
+        return a if a == b else None
+    if dataclasses.replace(a, shape=b.shape) != b:
+        return None
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return dataclasses.replace(a, shape=None)
+    sizes = zip(a.shape, b.shape, strict=True)
+    return dataclasses.replace(a, shape=tuple(x if x == y else None for x, y in sizes))
+
+
 def with_dense_rows(schema: Schema) -> Schema:
     """A row of a ragged tensor is a plain tensor in all but its schema, which this mends."""
 

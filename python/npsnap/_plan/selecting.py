@@ -10,6 +10,7 @@ from npsnap._base.log import logger
 from npsnap._plan import positions
 from npsnap._plan.compiler import at_epoch
 from npsnap._plan.host import Host
+from npsnap._plan.indexing_files import build_indexes
 from npsnap._plan.split_warning import changing_order
 from npsnap._plan.step import Call, Step
 from npsnap._plan.steps import Batch, Filter, Map
@@ -24,7 +25,7 @@ def _selecting(before: Step, host: Host, name: str, items: np.ndarray, length: i
     items = np.array(items, "<i8")
     digest = int.from_bytes(hashlib.sha256(items.data).digest()[:7], "little")
     words = digest, bool(np.all(items[1:] > items[:-1])), int(items.max(initial=-1)), length
-    return Select(inputs=(before,), indices=host.indices(items), words=words, shown=name)
+    return Select(inputs=(before,), indices=host.constant(items), words=words, shown=name)
 
 
 def evaluator(host: Host, run: Callable[[Step], Iterable[Any]]) -> positions.Evaluate:
@@ -62,6 +63,7 @@ def select(plan: Step, host: Host, indices: Any) -> Step:
             "`select` takes a vector of integers, or of booleans for a mask; got "
             f"{given.dtype} with the shape {list(given.shape)}."
         )
+    build_indexes(plan, host)
     count = host.count(view)
     if given.dtype == bool:
         if count >= 0 and len(given) != count:

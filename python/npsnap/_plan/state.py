@@ -6,7 +6,7 @@ from typing import Any
 
 State = dict[str, Any]
 
-_STRINGS = ("view", "identity", "lists", "passes", "draws", "hosts", "bookmark")
+_STRINGS = "view identity lists members earlier files passes draws hosts bookmark".split()
 _LISTS = ("starts", "taken", "changes")
 _NUMBERS = "version snapshots epoch examples elements part ended at last origin".split()
 

@@ -35,6 +35,7 @@ class Step:
     one_for_one: ClassVar[bool] = False
     needs_view: ClassVar[bool] = False  # Whether it can run only as part of a view.
     added_levels: ClassVar[int] = 0  # Of batches.
+    makes_elements: ClassVar[bool] = False  # Whether it has a schema of its own, from several rows.
 
     @classmethod
     def of(cls, before: "Step", host: Host, call: Call) -> "Step":
@@ -78,6 +79,10 @@ class Step:
     def look_back(self, downstream: Downstream) -> Downstream:
         """What is downstream of its inputs."""
         return downstream
+
+    def look_back_at_each(self, downstream: Downstream) -> list[Downstream]:
+        """The same, input by input."""
+        return [self.look_back(downstream)] * len(self.inputs)
 
     def add_to(self, program: Program, downstream: Downstream, *flows: Flow) -> Flow:
         """Adds its stages to those of its inputs."""

@@ -10,6 +10,7 @@ from npsnap._plan.schema import Schema
 from npsnap._plan.seeds import Counter, derive_seed
 
 LARGEST = 2**61  # Of the reader's positions.
+_RECORDS = b"tfrecord"
 
 
 class Location(NamedTuple):
@@ -21,13 +22,38 @@ class Location(NamedTuple):
     wait: bool
     unchecked_spec: bytes  # What the kernel must find there, if nothing could be checked yet.
 
+    @classmethod
+    def of_records(cls, files: Sequence[bytes], index_folder: str, load_key: str) -> "Location":
+        """TFRecord files as one snapshot, as core/sources/snapshot.h has that."""
+        spec = b"\0".join([_RECORDS, index_folder.encode(), *files])
+        return cls(files[0].decode(), load_key, False, spec)
 
-class SnapshotList(NamedTuple):
-    """Snapshots end to end, and which of their tensors are read."""
+    @property
+    def record_files(self) -> list[str]:
+        return record_files_in(self.unchecked_spec)
 
-    locations: tuple[Location, ...]
+
+def record_files_in(unchecked_spec: bytes) -> list[str]:
+    """None for a snapshot's."""
+    words = unchecked_spec.split(b"\0")
+    return [name.decode() for name in words[2:]] if words[0] == _RECORDS else []
+
+
+class Stored(NamedTuple):
+    """How many tensors a snapshot's elements have, and which of them are read."""
+
     components: int
     columns: tuple[int, ...]
+
+
+class SnapshotList(NamedTuple):
+    """Snapshots end to end."""
+
+    locations: tuple[Location, ...]
+    stored: tuple[Stored, ...]  # One for all of them, or one for each.
+
+    def without_columns(self) -> "SnapshotList":
+        return self._replace(stored=tuple(each._replace(columns=()) for each in self.stored))
 
 
 class ViewStep(NamedTuple):
@@ -92,7 +118,9 @@ class View:
         paths = 0
         for name, numbers, _, data, _ in self.steps:
             if name == "source":
-                numbers = (paths, len(data.locations), data.components, *data.columns)
+                words = (n for each in data.stored for n in (each.components, *each.columns))
+                numbers = (paths, len(data.locations), *words)
+                name = "source" if len(data.stored) == 1 else "sources"
                 paths += len(data.locations)
             yield name, numbers
 

@@ -10,17 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from npsnap._base import arguments, errors
+from npsnap._base.callers import instruction_of_caller
 from npsnap._base.timing import LONGEST_CALL_S
 from npsnap._engine import specs
+from npsnap._engine.host import NumPyHost
 from npsnap._engine.pipeline import Pipeline
-from npsnap._open import about
+from npsnap._open import about, record_files
 from npsnap._open.alignment import check_alignment
 from npsnap._plan import explain, methods, positions, selecting
 from npsnap._plan import schema as schemas
 from npsnap._plan.host import LeftToStock
 from npsnap._plan.step import INFINITE, UNKNOWN, Call, Step
 from npsnap._plan.steps import STEPS
+from npsnap._plan.steps.listed import Listed
+from npsnap._plan.steps.merging import Choose, Sample
 from npsnap._plan.steps.pooling import PackExamples, TokenBatches
+from npsnap._plan.steps.window import LARGEST_WINDOW, Sliding, StackedWindows
 from npsnap._read.indexing import Indexer
 from npsnap._read.iterator import Iterator
 
@@ -51,8 +56,10 @@ class Dataset:
 
     def __init__(self, plan: Step):
         self._plan, self._pipeline = plan, Pipeline(plan)
+        self._iterated_at: object = None
 
     def __iter__(self) -> Iterator:
+        self._iterated_at = instruction_of_caller()
         return Iterator(self._pipeline)
 
     @functools.cached_property
@@ -79,11 +86,17 @@ class Dataset:
         return [self[index] for index in indices]
 
     def cardinality(self) -> int:
-        """How many elements it has: -1 if they are endless, and -2 if that is not known."""
+        """How many elements it has: -1 if they are endless, and -2 if that is not known.
+
+        Unlike `len`, it builds no index of TFRecord files.
+        """
         return self._pipeline.length()
 
     def __len__(self) -> int:
-        if (length := self.cardinality()) >= 0:
+        length = self.cardinality()
+        if length == UNKNOWN and instruction_of_caller() != self._iterated_at:
+            length = self._pipeline.length_by_indexes()
+        if length >= 0:
             return length
         why = "is endless" if length == INFINITE else "has a filter, a pool or an unfinished save"
         raise TypeError(f"The dataset has no length, since it {why}.")
@@ -149,8 +162,9 @@ class Dataset:
     def _evaluate(self) -> positions.Evaluate:
         return selecting.evaluator(self._pipeline.host, lambda plan: Pipeline(plan).elements())
 
-    def _with_positions(self, method: str) -> Step:
-        return positions.with_positions(self._plan, self._pipeline.host, method, self._evaluate())
+    def _with_positions(self, method: str, *, in_order: bool = True) -> Step:
+        host, evaluate = self._pipeline.host, self._evaluate()
+        return positions.with_positions(self._plan, host, method, evaluate, in_order=in_order)
 
     # Functions.
 
@@ -193,6 +207,14 @@ class Dataset:
         """
         return self._then(
             "filter", predicate=_functions().predicate(self._plan, predicate, timeout)
+        )
+
+    def take_while(
+        self, predicate: Callable[..., Any], *, timeout: float | None = LONGEST_CALL_S
+    ) -> "Dataset":
+        """The elements before the first for which a Python function returns False."""
+        return self._then(
+            "take_while", predicate=_functions().predicate(self._plan, predicate, timeout)
         )
 
     def ignore_errors(self, log_warning: bool = False) -> "Dataset":
@@ -325,14 +347,58 @@ class Dataset:
         if not leaves or not all(isinstance(leaf, Dataset) for leaf in leaves):
             raise TypeError(f"`zip` takes datasets from npsnap.load; got {given!r}.")
         check_alignment([leaf._pipeline for leaf in leaves])
-        plans = [leaf._plan for leaf in leaves]
-        if not all(map(positions.can_join, plans)):
-            raise TypeError(
-                "`zip` cannot take a dataset that has a filter, a buffer, batches, `pack` or "
-                "`with_index`. Zip first, and then take those steps."
-            )
         outline = schemas.map_leaves(lambda _: 0, given)
-        return Dataset(positions.join(outline, plans, leaves[0]._pipeline.host))
+        return Dataset(positions.zipped(outline, _plans(leaves, "zip"), NumPyHost()))
+
+    # Several datasets, one after another or in turns.
+
+    def concatenate(self, dataset: "Dataset") -> "Dataset":
+        """This dataset's elements, and then the other's."""
+        return self._then("concatenate", dataset=_plans([dataset], "concatenate")[0])
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Iterable["Dataset"],
+        weights: Sequence[float] | None = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+    ) -> "Dataset":
+        """Draws each element's dataset at random, as tf.data does. `mix` keeps exact shares."""
+        plans, seed = _plans(datasets, "sample_from_datasets"), arguments.seed(seed)
+        stops, anew = stop_on_empty_dataset, rerandomize_each_iteration
+        return Dataset(Sample.among(plans, weights, seed, stops, anew, NumPyHost()))
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Iterable["Dataset"],
+        choice_dataset: "Dataset | Sequence[int]",
+        stop_on_empty_dataset: bool = True,
+    ) -> "Dataset":
+        """Takes the next element of the dataset that each number of `choice_dataset` names.
+
+        >>> both = [npsnap.load(numbers), npsnap.load(numbers).skip(5)]
+        >>> [int(n) for n in npsnap.Dataset.choose_from_datasets(both, [0, 1, 1, 0])]
+        [0, 5, 6, 1]
+        """
+        if not isinstance(choice_dataset, Dataset):
+            numbers = [arguments.integer("each choice", n, 0, _MOST) for n in choice_dataset]
+            choice_dataset = Dataset(Listed(values=np.array(numbers, np.int64)))
+        *plans, choices = _plans([*datasets, choice_dataset], "choose_from_datasets")
+        return Dataset(Choose.among(plans, choices, stop_on_empty_dataset, NumPyHost()))
+
+    # Other sources.
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any, shuffle: bool | None = None, seed: int | None = None
+    ) -> "Dataset":
+        """The paths that match a pattern, or any of a list of them, for `TFRecordDataset`.
+
+        They are shuffled in each epoch, unless `shuffle` is False.
+        """
+        names = record_files.matching(file_pattern)
+        return Dataset(record_files.list_files(names, shuffle, arguments.seed(seed), NumPyHost()))
 
     @staticmethod
     def from_tensor_slices(tensors: Any) -> "SourceDataset":
@@ -425,6 +491,28 @@ class Dataset:
             drop_remainder=drop_remainder,
         )
 
+    def rebatch(self, batch_size: int | Sequence[int], drop_remainder: bool = False) -> "Dataset":
+        """The rows of the batches, in batches of another size, or of several sizes in turn."""
+        return self._then("rebatch", batch_size=batch_size, drop_remainder=drop_remainder)
+
+    def window(
+        self, size: int, shift: int | None = None, stride: int = 1, drop_remainder: bool = False
+    ) -> "Dataset":
+        """The windows of tf.data's `window`, each with its rows stacked. A window is one example.
+
+        >>> npsnap.load(numbers).window(3, shift=1, drop_remainder=True)[2]
+        array([2, 3, 4])
+        """
+        if self._pipeline.share:
+            raise positions.in_the_way("`window`", self._pipeline.share)
+        given = {"size": size, "shift": size if shift is None else shift, "stride": stride}
+        size, shift, stride = (
+            arguments.integer(*each, 1, LARGEST_WINDOW) for each in given.items()
+        )
+        windows = schemas.batched(self._plan.schema, size if drop_remainder else None)
+        sliding = Sliding(size, shift, stride, bool(drop_remainder))
+        return Dataset(StackedWindows(inputs=(self._plan,), sliding=sliding, windows=windows))
+
     def unbatch(self) -> "Dataset":
         """The rows of each batch, one by one."""
         return self._then("unbatch")
@@ -474,6 +562,17 @@ class Dataset:
 
 def _count(name: str, value: Any, least: int) -> int:
     return arguments.integer(name, value, least, _MOST)
+
+
+def _plans(datasets: Iterable[Any], method: str) -> list[Step]:
+    plans = []
+    for dataset in datasets:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"`{method}` takes npsnap's datasets; got {type(dataset).__name__}.")
+        if dataset._pipeline.share:
+            raise TypeError(f"`{method}` cannot take a host's share. Use `host_shard` after it.")
+        plans.append(dataset._plan)
+    return plans
 
 
 def pipeline_of(dataset: Dataset) -> Pipeline:

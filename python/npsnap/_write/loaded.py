@@ -52,11 +52,12 @@ class Loaded(SourceDataset):
         hashes = [s.function.hash() for s in steps if isinstance(s.function, PythonFunction)]
         identities = [found and found.identity for found in map(open_snapshot, pipeline.paths)]
         can_cut = count is not None and pipeline.program.is_view and not pipeline.share
+        marks = [f"{path}/{mark}" for path in pipeline.paths for mark in MARKS]
         return Description(
             (fingerprint(pipeline), identities),
             count if can_cut else None,
             min((count or 0) // _ROWS_IN_A_PART, _MOST_PARTS),
-            tuple((f"{path}/{mark}", 0, LARGEST) for path in pipeline.paths for mark in MARKS),
+            tuple((path, 0, LARGEST) for path in [*marks, *pipeline.record_files]),
             tuple(hashes),
         )
 

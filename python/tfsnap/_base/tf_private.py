@@ -317,6 +317,24 @@ def describe_interleave(dataset: tf.data.Dataset) -> tuple[str, bool] | None:
     return tf.compat.as_str(map_function(dataset).name), bool(is_default)
 
 
+def last_choosing_step(
+    dataset: tf.data.Dataset,
+) -> tuple[str, dict[str, Any], tf.data.Dataset] | None:
+    """If a shuffle, a repeat or a slice has made it: that method, its arguments and its input."""
+    while type(dataset).__name__ in ("DatasetV1Adapter", "_OptionsDataset", "_PrefetchDataset"):
+        (dataset,) = [dataset._dataset] if hasattr(dataset, "_dataset") else dataset._inputs()
+    method = type(dataset).__name__.removeprefix("_").removesuffix("Dataset").lower()
+    names = {"shard": ["num_shards", "index"], "shuffle": ["buffer_size"]}
+    names |= {name: ["count"] for name in ("repeat", "skip", "take")}
+    if method not in names:
+        return None
+    keywords: dict[str, Any] = {name: int(getattr(dataset, f"_{name}")) for name in names[method]}
+    if method == "shuffle":
+        keywords["seeds"] = int(dataset._seed), int(dataset._seed2)
+        keywords["reshuffle_each_iteration"] = dataset._reshuffle_each_iteration is not False
+    return method, keywords, dataset._input_dataset
+
+
 def show_as_batched(dataset: tf.data.Dataset, batch_size: Any) -> None:
     """Sets the attribute by which Keras knows the result of `batch`."""
     dataset._batch_size = tf.convert_to_tensor(batch_size, tf.int64)

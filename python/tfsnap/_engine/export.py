@@ -3,8 +3,9 @@
 A save's fingerprint is of this graph, so a plan must keep the one that it has.
 """
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -14,10 +15,14 @@ from npsnap._plan.compiler import length_of
 from npsnap._plan.fusing import fuse, never
 from npsnap._plan.step import INFINITE, Step
 from npsnap._plan.steps import Repeat, Shuffle
+from npsnap._plan.steps.listed import Listed
+from npsnap._plan.steps.merging import Choose, Merging, Sample, ZipOfStreams
 from npsnap._plan.steps.mix import Mix, Schedule
 from npsnap._plan.steps.pooling import Pooling
 from npsnap._plan.steps.read import Read, Restack
+from npsnap._plan.steps.records import Records
 from npsnap._plan.steps.share import Share
+from npsnap._plan.steps.window import StackedWindows
 from npsnap._plan.view import View
 from tfsnap._base import specs, tf_private
 from tfsnap._base.variant_dataset import VariantDataset, apply_op
@@ -59,19 +64,64 @@ def _turns(schedule: Schedule, seed: int) -> tf.data.Dataset:
     return turns.take(later[0][0] - start).concatenate(_turns(later, seed)) if later else turns
 
 
+@contextlib.contextmanager
+def _seeds_of(step: Step) -> Iterator[int | None]:
+    """Gives the `seed` with which stock comes to the step's seeds."""
+    assert step.counter
+    is_open = step.counter.is_unseeded and step.counter.global_seed is None
+    first, second = (None, None) if is_open else step.counter.seeds[:2]
+    with tf_private.global_seed_as(first):
+        yield second
+
+
+def _of_unknown_length(directed: tf.data.Dataset) -> tf.data.Dataset:
+    """Stock calls it endless if any source is, though it may end with the first one that does."""
+    return directed.filter(tf_private.unconverted(lambda *_: True))
+
+
+def _merged(step: Merging, inputs: list[tf.data.Dataset]) -> tf.data.Dataset:
+    if isinstance(step, ZipOfStreams):
+        return tf.data.Dataset.zip(tf_private.with_leaves(step.outline, inputs))
+    if isinstance(step, Choose):
+        return tf.data.Dataset.choose_from_datasets(inputs[:-1], inputs[-1], step.stops)
+    if isinstance(step, Sample):
+        with _seeds_of(step) as seed:
+            return tf.data.Dataset.sample_from_datasets(
+                inputs, step.weights, seed, step.stops, step.rerandomizes
+            )
+    assert step.call
+    return tf.data.Dataset.concatenate(*inputs, **step.call.keywords)
+
+
 class Export:
     """Subclasses change how a step is exported."""
 
     def __init__(self, host: TensorFlowHost):
         self.host = host
+        self._shuffles: dict[object, tf.data.Dataset] | None = None
 
     def of(self, plan: Step) -> tf.data.Dataset:
+        # Under stock's steps with several inputs, the uses of one shuffle take its orders in turn.
+        self._shuffles = {} if any(isinstance(step, Merging) for step in plan.walk()) else None
         return self.step(fuse(plan, never))
 
     def step(self, step: Step) -> tf.data.Dataset:
         if isinstance(step, Read):
             return self.read(step.view)
-        inputs = [*map(self.step, step.inputs)]
+        made = self.after(step, [*map(self.step, step.inputs)])
+        if isinstance(step, Shuffle) and self._shuffles is not None:
+            return self._shuffles.setdefault(step.token, made)
+        return made
+
+    def after(self, step: Step, inputs: list[tf.data.Dataset]) -> tf.data.Dataset:
+        if isinstance(step, Listed):
+            return tf.data.Dataset.from_tensor_slices(self.host.constant(step.values))
+        if isinstance(step, Records) and not step.call:
+            return tf.data.TFRecordDataset(inputs[0], *step.reading[:3])
+        if isinstance(step, StackedWindows) and step.window:
+            return self.call(step, self.call(step.window, inputs[0]))
+        if isinstance(step, Merging):
+            return self._with_true_length(step, _merged(step, inputs))
         if isinstance(step, Mix):
             return self._mix(step, inputs)
         if isinstance(step, Pooling):
@@ -100,18 +150,20 @@ class Export:
         stock: Callable[..., Any] = getattr(tf.data.Dataset, method)
         if not isinstance(step, Shuffle):
             return stock(before, **as_callables(keywords))
-        assert step.counter
-        is_open = step.counter.is_unseeded and step.counter.global_seed is None
-        first, second = (None, None) if is_open else step.counter.seeds
-        with tf_private.global_seed_as(first):
-            return stock(before, **keywords | {"seed": second})
+        with _seeds_of(step) as seed:
+            return stock(before, **keywords | {"seed": seed})
 
     def _mix(self, step: Mix, inputs: list[tf.data.Dataset]) -> tf.data.Dataset:
         turns = _turns(step.schedule, step.seed or 0)
         mixed = tf.data.Dataset.choose_from_datasets(inputs, turns, stop_on_empty_dataset=True)
-        # Stock calls it endless if any source is, though it ends with the first one that does.
-        is_endless = length_of(step, self.host) == INFINITE
-        return mixed if is_endless else mixed.filter(tf_private.unconverted(lambda *_: True))
+        return mixed if length_of(step, self.host) == INFINITE else _of_unknown_length(mixed)
+
+    def _with_true_length(self, step: Step, made: tf.data.Dataset) -> tf.data.Dataset:
+        is_wrong = (
+            tf.get_static_value(made.cardinality()) == INFINITE
+            and length_of(step, self.host) != INFINITE
+        )
+        return _of_unknown_length(made) if is_wrong else made
 
     def _pool(self, step: Pooling, before: tf.data.Dataset) -> tf.data.Dataset:
         """One op runs the step's stages on its input's tensors. It takes the words of version 2."""

@@ -1,5 +1,6 @@
 """TensorFlow as the host of a plan. `_plan.host.Host` says what each method is for."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from npsnap._base import arguments, dtypes
+from npsnap._fs import files
+from npsnap._plan import schema as schemas
 from npsnap._plan.host import LeftToStock, Local, Made, Padding
-from npsnap._plan.schema import Schema
+from npsnap._plan.schema import Column, Schema
 from npsnap._plan.seeds import Counter, derive_seed, new_key, new_seed, seeds_for_shuffle
 from npsnap._plan.view import View
 from tfsnap._base import specs, tf_private
@@ -80,7 +83,10 @@ class TensorFlowHost:
             function = UserFunction(
                 keywords["map_func"], traced, before.element_spec, made.element_spec
             )
-        elif method == "filter":
+        elif method in ("flat_map", "interleave"):
+            traced, inner = tf_private.map_function(made), tf.data.DatasetSpec(made.element_spec)
+            function = UserFunction(keywords["map_func"], traced, before.element_spec, inner)
+        elif method in ("filter", "take_while"):
             traced, verdict = tf_private.filter_function(made), tf.TensorSpec([], tf.bool)
             function = UserFunction(keywords["predicate"], traced, before.element_spec, verdict)
         elif method == "padded_batch":
@@ -136,6 +142,36 @@ class TensorFlowHost:
 
         return self.function(schema, flat_rows)
 
+    def around_windows(self, schema: Schema) -> tuple[UserFunction, UserFunction]:
+        spec = specs.as_spec(schema)
+
+        def varies(leaf: tf.TypeSpec) -> bool:
+            return isinstance(leaf, tf.TensorSpec) and not leaf.shape.is_fully_defined()
+
+        def as_dataset(leaf: tf.TypeSpec, stack: Any) -> tf.data.Dataset:
+            @tf_private.unconverted
+            def parsed(row: tf.Tensor) -> tf.Tensor:
+                return tf.ensure_shape(tf.io.parse_tensor(row, leaf.dtype), leaf.shape)
+
+            rows = tf.data.Dataset.from_tensor_slices(stack)
+            return rows.map(parsed) if varies(leaf) else rows
+
+        def one_shape(leaf: tf.TypeSpec, value: Any) -> Any:
+            return tf.io.serialize_tensor(value) if varies(leaf) else value
+
+        def on_leaves(change: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+            return tf_private.unconverted(
+                lambda *given: tf_private.map_leaves(change, spec, element_of(spec, given))
+            )
+
+        rows = schemas.map_leaves(
+            lambda leaf: Column("string", ()) if varies(specs.as_spec(leaf)) else leaf, schema
+        )
+        stacks = schemas.batched(rows, None)
+        return self.function(schema, on_leaves(one_shape)), self.function(
+            stacks, on_leaves(as_dataset)
+        )
+
     def empty_batch(self, schema: Schema) -> list[tf.Tensor]:
         with tf.device("CPU:0"):
             return specs.flat_empty_batch(specs.as_spec(schema))
@@ -151,9 +187,16 @@ class TensorFlowHost:
             return int(tf.data.UNKNOWN_CARDINALITY)
         return int(self.reader(view).cardinality())
 
-    def indices(self, items: np.ndarray) -> tf.Tensor:
+    def build_indexes(self, view: View) -> None:
+        with tf.device("CPU:0"), contextlib.suppress(tf.errors.OutOfRangeError):
+            ops.tfsnap_gather(tf_private.variant_of(self.reader(view)), 0, [tf.string])
+
+    def constant(self, items: np.ndarray) -> tf.Tensor:
         with tf.device("CPU:0"):
-            return tf.constant(items)
+            return tf.constant(items, tf.string if items.dtype == object else None)
+
+    def path(self, name: bytes) -> bytes:
+        return files.as_path(name).encode()
 
     def key(self) -> StepKey:
         return StepKey()

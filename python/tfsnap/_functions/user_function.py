@@ -8,19 +8,20 @@ from typing import Any
 import tensorflow as tf
 
 from npsnap._plan.host import BatchedCode, Code, Draw
+from npsnap._plan.steps.interleave import Inner
 from tfsnap._base import specs, tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import blank_dataset
 from tfsnap._functions import batched_function
 from tfsnap._functions.batched_ops import NoBatchedForm, is_inexact
 from tfsnap._functions.element_function import ElementFunction
+from tfsnap._functions.inner_datasets import inner_of
 from tfsnap._functions.keyed_draws import KeyedDraws
 from tfsnap._functions.seed_variables import seed_variables
 from tfsnap._graph import op_kinds
 from tfsnap._graph.nodes import NodeDef
 from tfsnap._graph.portable import PortableFunction
 
-_READ_VARIABLES = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 _CALLS = ("If", "While", "Case", "StatefulPartitionedCall")  # As stateful as what they call.
 _steps_calling = collections.Counter[int]()  # By the identity of a seed variable.
 
@@ -112,6 +113,11 @@ class UserFunction:
         return batched_function.keeps_rows_apart(self.trace)
 
     @functools.cached_property
+    def inner(self) -> Inner:
+        """For a function that returns a dataset."""
+        return inner_of(self.trace)
+
+    @functools.cached_property
     def _batcher(self) -> batched_function.Batcher:
         return batched_function.Batcher(self.trace, self.code)
 
@@ -167,7 +173,9 @@ class UserFunction:
 
     @functools.cached_property
     def is_pure(self) -> bool:
-        return not (self.has_effects or any(node.op in _READ_VARIABLES for node in self._nodes))
+        return not (
+            self.has_effects or any(node.op in op_kinds.READ_VARIABLES for node in self._nodes)
+        )
 
     @functools.cached_property
     def is_stateless(self) -> bool:

@@ -141,6 +141,7 @@ CHEAP_OPS = CHEAP_DATASETS | _ops(
     "StatelessMultinomial"
 )
 
+READ_VARIABLES = _ops("ReadVariableOp ResourceGather ResourceGatherNd")
 PYTHON = _ops("PyFunc PyFuncStateless EagerPyFunc GeneratorDataset")
 
 # Marked stateful, but they change nothing that another element could see.

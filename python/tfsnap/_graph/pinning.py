@@ -22,7 +22,8 @@ def interleaves_in(dataset: tf.data.Dataset) -> list[tuple[str, bool]]:
     The dataset's graph cannot tell, since it may have this machine's core count in that place.
     """
     own = tf_private.describe_interleave(dataset)
-    below = [found for each in tf_private.inputs_of(dataset) for found in interleaves_in(each)]
+    inputs = [*tf_private.inputs_of(dataset), *getattr(dataset, "stock_steps", ())]
+    below = [found for each in inputs for found in interleaves_in(each)]
     return below if own is None else [own, *below]
 
 

@@ -7,7 +7,7 @@ from tfsnap._base import tf_private
 from tfsnap._graph.graph import PLANS, Graph, Scope
 from tfsnap._graph.nodes import NodeDef
 
-LOAD_KEYS, WAITS, STEPS, EPOCH_KEY = 1, 2, 4, 5  # Inputs of TfsnapReadDataset.
+LOAD_KEYS, WAITS, UNCHECKED_SPECS, STEPS, EPOCH_KEY = range(1, 6)  # Inputs of TfsnapReadDataset.
 STAGES, SLOTS, STEP_KEYS, AUDIENCE, LEAST_EPOCH = range(5)  # Those of TfsnapPlanDataset.
 
 

@@ -13,9 +13,11 @@ from npsnap._plan.pipeline import Use
 from npsnap._plan.seeds import derive_seed, new_key
 from npsnap._plan.step import Step
 from npsnap._plan.steps import Map, Shuffle
+from npsnap._plan.steps.merging import Merging
 from npsnap._plan.steps.mix import Mix
 from npsnap._plan.steps.read import Read, Restack
 from npsnap._plan.steps.share import Share, Shares
+from npsnap._plan.steps.shuffle import ShuffleOfAll
 from npsnap._plan.steps.zip import Zip
 from npsnap._plan.view import View
 from tfsnap._base import specs, tf_private
@@ -23,6 +25,7 @@ from tfsnap._base.global_seed import global_seed
 from tfsnap._base.variant_dataset import VariantDataset, apply_op
 from tfsnap._engine import views
 from tfsnap._engine.export import Export
+from tfsnap._engine.host import TensorFlowHost
 from tfsnap._engine.pipeline import Pipeline
 from tfsnap._functions.user_function import call_with, element_of
 from tfsnap._graph.nodes import NodeDef
@@ -31,6 +34,7 @@ from tfsnap._migrations.old_plans import (
     Layout,
     OldPipeline,
     layouts_of,
+    was_left_to_stock,
     with_old_repeats,
     with_old_seeds,
 )
@@ -241,10 +245,32 @@ def _with_stocks_zip(plan: Step, export: _OldExport) -> tf.data.Dataset:
     )
 
 
+def _could_run(plan: Step) -> bool:
+    """Whether only stock's own methods come after the first step that was left to it."""
+    if not was_left_to_stock(plan):
+        return True
+    is_stocks = (plan.call and not isinstance(plan, ShuffleOfAll)) or isinstance(plan, Merging)
+    return bool(is_stocks) and all(map(_could_run, plan.inputs))
+
+
+def _under_stocks_steps(plan: Step, use: Use, form: int) -> tf.data.Dataset:
+    """`form` chooses among the old forms of the datasets that those steps took."""
+    if not was_left_to_stock(plan):
+        return old_forms(Pipeline(plan), use)[form]
+    inputs = [_under_stocks_steps(each, use, form) for each in plan.inputs]
+    return Export(TensorFlowHost()).after(plan, inputs)
+
+
 def old_forms(pipeline: Pipeline, use: Use) -> list[tf.data.Dataset]:
     """The first is what version 2 has replayed, and the last what version 1 has."""
     if any(step.counter and step.counter.pinned is not None for step in pipeline.plan.walk()):
         return []
+    if was_left_to_stock(pipeline.plan):
+        return (
+            [_under_stocks_steps(pipeline.plan, use, n) for n in (0, -1)]
+            if _could_run(pipeline.plan)
+            else []
+        )
     plan, export = with_old_seeds(pipeline.plan), _OldExport(pipeline, use)
     if pipeline.share:
         dataset = _of_share(pipeline, use, export)

@@ -8,7 +8,8 @@ from npsnap._plan.builder import Program
 from npsnap._plan.compiler import compile_fused
 from npsnap._plan.fusing import Fused, as_view, fuse, never
 from npsnap._plan.step import Step
-from npsnap._plan.steps import Cache, Map, Repeat
+from npsnap._plan.steps import Cache, Map, Repeat, TakeWhile
+from npsnap._plan.steps.listed import Listed
 from npsnap._plan.steps.mix import Mix
 from npsnap._plan.steps.read import Read
 from npsnap._plan.steps.share import Share
@@ -67,6 +68,18 @@ def _as_a_stream(plan: Step) -> Step:
         return never(fused, step) or (is_plain and not fused.has_maps)
 
     return fuse(plan, may_move)
+
+
+def was_left_to_stock(plan: Step) -> bool:
+    """Whether the plan has a step that was stock's, as then were all after it, or did not exist."""
+
+    def is_such(step: Step) -> bool:
+        if isinstance(step, Read):
+            return bool(step.record_files)
+        is_unbatch = step.call and step.call.method in ("flat_map", "interleave")
+        return step.makes_elements or isinstance(step, TakeWhile | Listed) or bool(is_unbatch)
+
+    return any(map(is_such, plan.walk()))
 
 
 def unshared(plan: Step) -> Step:
@@ -140,7 +153,9 @@ class OldPipeline(Pipeline):
 def layouts_of(pipeline: Pipeline, *, has_bookmark: bool) -> list[OldPipeline]:
     """Those that a state of the pipeline may be from."""
     plan = unshared(pipeline.plan)
-    if not has_bookmark:
+    if was_left_to_stock(plan):
+        layouts = []
+    elif not has_bookmark:
         layouts = [Layout.VIEW] if as_view(plan) else []
     elif any(isinstance(step, Map) and step.function.is_random for step in plan.walk()):
         layouts = [

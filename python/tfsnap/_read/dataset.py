@@ -3,13 +3,16 @@
 import contextlib
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from npsnap._open import about
+from npsnap._base.callers import instruction_of_caller
+from npsnap._fs import files
+from npsnap._open import about, record_files
 from npsnap._open.alignment import check_alignment
 from npsnap._plan import compiler, explain, methods, positions, selecting
 from npsnap._plan.calling import Calling
@@ -19,6 +22,7 @@ from npsnap._plan.host import LeftToStock
 from npsnap._plan.pipeline import Use
 from npsnap._plan.step import UNKNOWN, Call, Step
 from npsnap._plan.steps import STEPS, Batch, Filter
+from npsnap._plan.steps.merging import Choose, Sample
 from npsnap._plan.steps.pooling import PackExamples, TokenBatches
 from npsnap._plan.steps.read import Read
 from tfsnap._base import tf_private
@@ -31,6 +35,7 @@ from tfsnap._read.after_stock import STOCK_STEPS, AfterStock
 from tfsnap._read.indexing import Indexer
 from tfsnap._read.iterators import NumpyIterator, PlanIterator
 from tfsnap._read.pickling import PicklableDataset
+from tfsnap._read.plain_values import plan_of_stocks
 
 _POSITIONS_OF_A_SIDE = 2**20  # Far more than a plan has steps.
 
@@ -84,7 +89,7 @@ class Dataset(PicklableDataset):
         # Most datasets are never given to stock. A graph or a remote worker cannot wait to see.
         if built is None and (not self._is_eager or tf_private.has_remote_workers()):
             built = _for_stock(self._pipeline)
-        self._built = built
+        self._built, self._iterated_at = built, (0, 0)
         super().__init__(None, self._pipeline.spec, options=self._pipeline.options)
         if isinstance(plan, Batch):
             tf_private.show_as_batched(self, plan.size)
@@ -96,12 +101,24 @@ class Dataset(PicklableDataset):
         return tf_private.variant_of(self._built)
 
     def _pickled_as(self) -> tuple[list[str], Callable[..., Any], tuple[Any, ...]]:
-        return self._pipeline.paths, Dataset, (self._plan,)
+        return self._pipeline.paths + self._pipeline.record_files, Dataset, (self._plan,)
 
     def cardinality(self) -> tf.Tensor:
         if not tf.executing_eagerly():
             return super().cardinality()
         return tf.constant(self._pipeline.length(), tf.int64)
+
+    def __len__(self) -> int:
+        """Unlike `cardinality`, it builds the indexes of TFRecord files."""
+        is_asked = tf.executing_eagerly() and instruction_of_caller() != self._iterated_at
+        length = self._pipeline.length_by_indexes() if is_asked else UNKNOWN
+        return length if length >= 0 else int(super().__len__())
+
+    @property
+    def stock_steps(self) -> list[tf.data.Dataset]:
+        """What stock has made of its calls, each on an empty dataset."""
+        calls = (step.call for step in self._plan.walk())
+        return [call.original.value for call in calls if call and call.original]
 
     def options(self) -> tf.data.Options:
         return self._pipeline.options
@@ -117,7 +134,9 @@ class Dataset(PicklableDataset):
         """The dataset after a call of one of stock's methods."""
         host = TensorFlowHost(None if tf.executing_eagerly() else self)
         try:
-            plan, step = positions.with_step(self._plan, STEPS[call.method], host, call)
+            plans = {name: _plan_or_same(value) for name, value in call.keywords.items()}
+            given = call._replace(keywords=plans)
+            plan, step = positions.with_step(self._plan, STEPS[call.method], host, given)
         except LeftToStock as why:
             return self._left_to_stock(
                 self._by_stock(call.method, **call.keywords), call.method, str(why)
@@ -135,14 +154,16 @@ class Dataset(PicklableDataset):
         made = step.call.original
         return Dataset(plan, made.value if made else self._by_stock(call.method, **call.keywords))
 
-    def _with_positions(self, method: str) -> Step:
+    def _with_positions(self, method: str, *, in_order: bool = True) -> Step:
         if not self._is_eager:
             return self._plan
         with tf.init_scope():
-            return positions.with_positions(self._plan, TensorFlowHost(), method, _evaluate)
+            return positions.with_positions(
+                self._plan, TensorFlowHost(), method, _evaluate, in_order=in_order
+            )
 
     def __iter__(self) -> tf.data.Iterator:
-        pipeline = self._pipeline
+        pipeline, self._iterated_at = self._pipeline, instruction_of_caller()
         if tf.executing_eagerly() and not tf_private.has_remote_workers():
             return PlanIterator(pipeline, pipeline.use())
         if tf.executing_eagerly() or not self._is_eager:
@@ -271,19 +292,62 @@ class Dataset(PicklableDataset):
             return tf.data.Dataset.zip(*args, datasets=datasets, name=name)
         if tf.executing_eagerly():
             check_alignment(sides)
-        plans = [side.plan for side in sides]
-        if all(map(positions.can_join, plans)):
+        outline = tf_private.map_leaves(lambda _: 0, given)
+        try:
             return Dataset(
-                positions.join(tf_private.map_leaves(lambda _: 0, given), plans, TensorFlowHost())
+                positions.zipped(outline, [each.plan for each in sides], TensorFlowHost())
             )
+        except LeftToStock as reason:
+            why = str(reason)
         for n, side in enumerate(sides):
             if n and side.share:  # Its steps must not get the seeds of another side's.
                 leaves[n] = Dataset(compiler.from_position(side.plan, n * _POSITIONS_OF_A_SIDE))
         stock = tf.data.Dataset.zip(tf_private.with_leaves(given, leaves), name=name)
-        why = "one of its datasets has a filter, a buffer, batches, `pack` or `with_index`"
-        return AfterStock(
-            stock, [path for side in sides for path in side.paths], list, ("zip", "stock's", why)
-        )
+        return _stocks(stock, leaves, "zip", why)
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Any,
+        weights: Any = None,
+        seed: Any = None,
+        stop_on_empty_dataset: Any = False,
+        rerandomize_each_iteration: Any = None,
+    ) -> Any:
+        """Stock's, with stock's draws. For exact shares, use `tfsnap.mix`."""
+        datasets, rest = list(datasets), (seed, stop_on_empty_dataset, rerandomize_each_iteration)
+        try:
+            if isinstance(weights, tf.data.Dataset):
+                raise LeftToStock("its weights are a dataset")
+            plans = [*map(_plan_or_same, datasets)]
+            return Dataset(Sample.among(plans, weights, *rest, TensorFlowHost()))
+        except LeftToStock as why:
+            stock = tf.data.Dataset.sample_from_datasets(datasets, weights, *rest)
+            return _stocks(stock, datasets, "sample_from_datasets", str(why))
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Any, choice_dataset: tf.data.Dataset, stop_on_empty_dataset: Any = True
+    ) -> Any:
+        """Stock's. `choice_dataset` may be one of stock's, such as `range(2).repeat()`."""
+        datasets, stops = list(datasets), stop_on_empty_dataset
+        try:
+            plans, choices = [*map(_plan_or_same, datasets)], plan_of_values(choice_dataset)
+            return Dataset(Choose.among(plans, choices, stops, TensorFlowHost()))
+        except LeftToStock as why:
+            stock = tf.data.Dataset.choose_from_datasets(datasets, choice_dataset, stops)
+            return _stocks(stock, datasets, "choose_from_datasets", str(why))
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any, shuffle: Any = None, seed: Any = None, name: Any = None
+    ) -> Any:
+        """Stock's, as a tfsnap dataset. Hosts that share it agree on its order with no seed."""
+        patterns = tf.nest.map_structure(_as_pattern, file_pattern)
+        if not tf.executing_eagerly():
+            return tf.data.Dataset.list_files(patterns, shuffle, seed, name)
+        names = tf.data.Dataset.list_files(patterns, shuffle=False)
+        found = names.batch(len(names)).get_single_element().numpy()
+        return Dataset(record_files.list_files(found, shuffle, seed, TensorFlowHost()))
 
     def _pooled(self, kind: Any, *arguments: Any) -> "Dataset":
         return Dataset(methods.pooled(kind, self._pipeline, TensorFlowHost(), *arguments))
@@ -404,3 +468,34 @@ for _name in STOCK_STEPS:
 
 def pipeline_of(dataset: Any) -> Pipeline | None:
     return dataset._pipeline if isinstance(dataset, Dataset) else None
+
+
+def _plan_or_same(value: Any) -> Any:
+    return value._plan if isinstance(value, Dataset) else value
+
+
+def plan_of_values(dataset: Any) -> Step:
+    """Of a dataset of names or numbers, which may be stock's. It may raise LeftToStock."""
+    if isinstance(dataset, Dataset) and not dataset._pipeline.share:
+        return dataset._plan
+    is_stocks = isinstance(dataset, tf.data.Dataset) and not isinstance(
+        dataset, Dataset | AfterStock
+    )
+    if not (is_stocks and tf.executing_eagerly()):
+        raise LeftToStock("of the dataset that it takes")
+    return plan_of_stocks(dataset)
+
+
+def _as_pattern(given: Any) -> Any:
+    if isinstance(given, str | bytes) and not files.is_local(os.fsdecode(given)):
+        files.as_path(given)  # Provides its file system.
+    return os.path.expanduser(given) if isinstance(given, str | os.PathLike) else given
+
+
+def _stocks(stock: tf.data.Dataset, inputs: list[Any], method: str, why: str) -> tf.data.Dataset:
+    """What stock has made of several datasets."""
+    if not (sides := [side for side in map(pipeline_of, inputs) if side]):
+        return stock
+    return AfterStock(
+        stock, [path for side in sides for path in side.paths], list, (method, "stock's", why)
+    )

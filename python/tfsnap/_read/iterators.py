@@ -36,7 +36,8 @@ class Iterator(checkpoints.CheckpointedIterator, QuickIterator):
             with tf.init_scope():
                 options = tf_private.dataset_behind(self).options()
             policy = options.experimental_external_state_policy
-        return policy or Policy.FAIL
+        # After a step of stock's, the default stays that of a tfsnap dataset.
+        return policy or (Policy.WARN if self._lack else Policy.FAIL)
 
     def serialized(self, policy: Policy | None = None) -> tf.Tensor:
         return stock_state(self.resource_handle, self.policy_for_stock(policy))

@@ -31,7 +31,7 @@ def _as_roots(path: Any) -> list[str | tf.Tensor]:
 
 def _chunk_datasets(view: View) -> tf.data.Dataset:
     number = Column("int64", ())
-    chunks = View.of(view.steps[0].data._replace(columns=()), (number, number), view.timeout)
+    chunks = View.of(view.steps[0].data.without_columns(), (number, number), view.timeout)
 
     def read(_: tf.Tensor, chunk: tf.Tensor) -> tf.data.Dataset:
         return views.read(view.then("chunk", chunk).then("final"))

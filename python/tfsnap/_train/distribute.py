@@ -11,6 +11,9 @@ from absl import logging
 
 from npsnap._plan.seeds import new_key
 from npsnap._plan.state import State
+from npsnap._plan.step import Step
+from npsnap._plan.steps import Interleave
+from npsnap._plan.steps.window import StackedWindows
 from tfsnap._base import tf_private
 from tfsnap._native.library import ops
 from tfsnap._read import checkpoints
@@ -266,6 +269,12 @@ def _epoch_key_for(source: Any) -> str:
     return _epoch_counts[source][0]
 
 
+def _hides_batches(plan: Step) -> bool:
+    """Whether its elements may be batches that inner datasets have made, which only stock cuts."""
+    inner = (step for step in plan.walk() if isinstance(step, Interleave | StackedWindows))
+    return not plan.batch_levels and any(inner)
+
+
 def input_for(
     strategy: tf.distribute.Strategy, source: Any, options: Any, strict: bool = True
 ) -> StrategyInput:
@@ -280,7 +289,9 @@ def input_for(
     pipeline, policies = pipeline_of(source), tf.data.experimental.AutoShardPolicy
     if pipeline:
         policy = source.options().experimental_distribute.auto_shard_policy
-        if pipeline.share or policy not in (policies.OFF, policies.HINT):
+        if pipeline.share or (
+            policy not in (policies.OFF, policies.HINT) and not _hides_batches(pipeline.plan)
+        ):
             return SeekingInput(strategy, options, source, pipeline, strict)
     return ReplayingInput(strategy, options, source, _epoch_key_for(source))
 

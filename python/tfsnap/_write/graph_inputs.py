@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator
 
 from npsnap._fs import files
+from npsnap._plan.view import record_files_in
 from npsnap._sources.code_hash import code_hash, users_functions
 from npsnap._sources.function_hash import function_hash, users_callables
 from tfsnap._base import tf_private
 from tfsnap._base.variant_dataset import VariantDataset
-from tfsnap._graph import op_kinds
+from tfsnap._graph import op_kinds, reader_node
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.nodes import NodeDef
 
@@ -19,9 +20,16 @@ _SAMPLE = 16
 _LONGEST_PATH = 4096
 
 
+def _locations(graph: Graph) -> Iterator[tuple[str, list[str]]]:
+    """Each path that a view reads, with the TFRecord files that it stands for, if any."""
+    for node in graph.upstream():
+        if node.op == "TfsnapReadDataset":
+            paths, specs = (graph.top.constant(node, n) for n in (0, reader_node.UNCHECKED_SPECS))
+            yield from zip(map(os.fsdecode, paths), map(record_files_in, specs), strict=True)
+
+
 def snapshots_read(graph: Graph) -> list[str]:
-    readers = [node for node in graph.upstream() if node.op == "TfsnapReadDataset"]
-    return [os.fsdecode(path) for node in readers for path in graph.top.constant(node, 0)]
+    return [path for path, record_files in _locations(graph) if not record_files]
 
 
 def _read_in_helpers(graph: Graph) -> Iterator[tuple[str, int, int]]:
@@ -35,6 +43,7 @@ def _read_in_helpers(graph: Graph) -> Iterator[tuple[str, int, int]]:
 def listed_files(graph: Graph) -> list[str]:
     nodes = graph.upstream()
     paths = [name for name, _, _ in _read_in_helpers(graph)]
+    paths += [name for _, record_files in _locations(graph) for name in record_files]
     if not any(node.op in op_kinds.FILE_READERS for node in nodes + graph.inner_nodes(nodes)):
         return paths
     for strings in graph.string_arrays():

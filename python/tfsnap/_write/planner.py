@@ -22,6 +22,7 @@ from tfsnap._graph.fingerprint import Fingerprint, StepHashes, fingerprint
 from tfsnap._graph.fresh_copy import detach_from_original
 from tfsnap._graph.graph import Graph
 from tfsnap._graph.hidden_state import hidden_state
+from tfsnap._graph.late_maps import move_maps_late
 from tfsnap._graph.nodes import NodeDef, producer
 from tfsnap._graph.parallelism import (
     cycle_length_input,
@@ -44,6 +45,7 @@ _FEW_FILES = 8
 _MAX_THREADS = 256
 _MAX_THREADS_ON_REPLAYED_SOURCE = 8
 
+_LATE_MAPS = " with late maps"  # Ends the fingerprint of a plan whose cut is in such a graph.
 _ANY_FOR_ONE = op_kinds.ANY_FOR_ONE | {op_kinds.IN_HELPERS}
 _NESTED = (
     "A dataset in a function or in an element gives other elements each time that it is read: "
@@ -201,6 +203,13 @@ def _find_cut(graph: Graph, open_interleaves: set[str], counted: bool, workers: 
     return _Cut(steps, multiple)
 
 
+def _with_late_maps(graph: Graph, open_interleaves: set[str], counted: bool) -> Graph | None:
+    """The same pipeline, if maps before its earliest cut can go behind that."""
+    moved = graph.copy()
+    last = _chain(moved, _earliest_cut(moved, open_interleaves, counted)[0])[-1]
+    return moved if move_maps_late(moved, last) else None
+
+
 def _bytes_in(graph: Graph, source: NodeDef, rows: int) -> int:
     """What the rows of a source will take, counting a guess for each of varying size."""
     flat = graph.flat_spec(source.name)
@@ -297,7 +306,7 @@ class _Pinned(NamedTuple):
     fingerprint: Fingerprint
 
     def is_that_of(self, earlier: Plan) -> bool:
-        if earlier.fingerprint == self.fingerprint.whole:
+        if earlier.fingerprint.removesuffix(_LATE_MAPS) == self.fingerprint.whole:
             return True
         older = fingerprint(self.graph, self.open_interleaves, by_digest=False)
         return earlier.fingerprint == older.whole
@@ -330,8 +339,11 @@ def _as_planned(dataset: tf.data.Dataset, earlier: Plan) -> _Pinned:
     outer = _pinned(dataset, choices.seed, choices.cycle_length, nested=False)
     if not outer.is_that_of(earlier):
         raise DifferentPipelineError(whole.fingerprint.steps)
-    if choices.cut and yields_remembering_datasets(
-        whole.graph, _chain(whole.graph, choices.cut)[-1]
+    is_moved = earlier.fingerprint.endswith(_LATE_MAPS)
+    if (
+        choices.cut
+        and not is_moved
+        and yields_remembering_datasets(whole.graph, _chain(whole.graph, choices.cut)[-1])
     ):
         raise UnsafePlanError
     return outer
@@ -344,10 +356,16 @@ def plan(dataset: tf.data.Dataset, workers: int, earlier: Plan | None) -> Planne
     if earlier:
         graph, open_interleaves, hashed = _as_planned(dataset, earlier)
         choices = earlier.choices
+        if earlier.fingerprint.endswith(_LATE_MAPS):
+            graph = _with_late_maps(graph, open_interleaves, elements >= 0) or graph
+            hashed = hashed._replace(whole=earlier.fingerprint)
     else:
         seed, cycle_length = secrets.randbits(62), os.cpu_count() or 1
         graph, open_interleaves, hashed = _pinned(dataset, seed, cycle_length, nested=True)
         cut = _find_cut(graph, open_interleaves, elements >= 0, workers)
+        moved = cut.steps is None and _with_late_maps(graph, open_interleaves, elements >= 0)
+        if moved and (later := _find_cut(moved, open_interleaves, elements >= 0, workers)).steps:
+            graph, cut, hashed = moved, later, hashed._replace(whole=hashed.whole + _LATE_MAPS)
         if cut.obstacles and elements not in (0, 1):
             logging.warning(
                 "tfsnap saves this pipeline as one part. To divide it, mend all of this:%s",

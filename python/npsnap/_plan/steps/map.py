@@ -6,7 +6,7 @@ import enum
 from npsnap._plan import schema as schemas
 from npsnap._plan.builder import BatchSize, Downstream, Flow, Program
 from npsnap._plan.calling import Calling, counter_for
-from npsnap._plan.host import BatchedCode, Host, LeftToStock
+from npsnap._plan.host import BatchedCode, Function, Host, LeftToStock
 from npsnap._plan.schema import Schema
 from npsnap._plan.step import Call, Step
 
@@ -135,11 +135,14 @@ class Map(Calling):
         return flow
 
 
-def add_flat_rows(program: Program, flow: Flow, schema: Schema) -> None:
-    """Makes each column of a batch a tensor whose first dimension is the rows."""
-    if all(schemas.is_dense(leaf) or not leaf.width for leaf in schemas.leaves(schema)):
-        return
-    function = program.host.flat_rows(schema)
+def add_own_function(program: Program, flow: Flow, function: Function) -> None:
+    """Adds a map with a function that only changes the form of the columns."""
     sources = [-1 if source is None else source for source in function.sources]
     words = [-1, [], 1, *program.function(function.code), function.used, sources, 0]
     program.stage("map", not flow.is_impure, When.LATE, True, *words)
+
+
+def add_flat_rows(program: Program, flow: Flow, schema: Schema) -> None:
+    """Makes each column of a batch a tensor whose first dimension is the rows."""
+    if not all(schemas.is_dense(leaf) or not leaf.width for leaf in schemas.leaves(schema)):
+        add_own_function(program, flow, program.host.flat_rows(schema))

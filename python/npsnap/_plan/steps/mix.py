@@ -32,7 +32,7 @@ class Mix(Step):
 
     def fuse(self, *views: View) -> View | None:
         name, numbers = self._words
-        if any(view.batches for view in views):
+        if any(view.batches or view.has("window") for view in views):
             return None
         return View.joining(views, views[0].schema, name, self.seed or 0, *numbers)
 
@@ -42,11 +42,4 @@ class Mix(Step):
     def add_to(self, program: Program, downstream: Downstream, *flows: Flow) -> Flow:
         name, numbers = self._words
         program.stage(name, self.seed or 0, numbers, [*map(program.length, self.inputs)])
-        return Flow(
-            flows[0].first_slot,
-            [slot for flow in flows for slot in flow.sources],
-            [slot for flow in flows for slot in flow.shuffles],
-            flows[0].batch_levels,
-            computed={column for flow in flows for column in flow.computed},
-            is_impure=any(flow.is_impure for flow in flows),
-        )
+        return Flow.merging(flows)

@@ -21,7 +21,13 @@ class Read(Step):
     opened: bool = False  # Whether it gives the rows of the view's batches, for a Restack.
     holder: Any = None  # Of the host's. It keeps the snapshots open.
 
-    name = "load"
+    @property
+    def record_files(self) -> list[str]:
+        return [name for place in self.view.locations for name in place.record_files]
+
+    @property
+    def name(self) -> str:
+        return "TFRecordDataset" if self.record_files else "load"
 
     @property
     def identity(self) -> Hashable:
@@ -56,7 +62,7 @@ class Read(Step):
                 for slot in program.slots[tree.first_slot :]:
                     if index and slot.key is index.key:  # An index shows its shuffle's epoch.
                         slot.follows.append(pairs[-1])
-            elif step.name in ("source", "zip") and (index or program.has_draws):
+            elif step.name in ("source", "zip", "window") and (index or program.has_draws):
                 pairs += [number, program.slot(index if step.name == "source" else None)]
                 tree.sources = [pairs[-1]]
         return pairs, trees[0].sources

@@ -56,7 +56,10 @@ class Shuffle(Step):
 
     def add_to(self, program: Program, downstream: Downstream, *flows: Flow) -> Flow:
         (flow,), slot = flows, program.slot(self.counter, SHUFFLE)
-        program.stage("shuffle", slot, self.size, self.reshuffles, self._label)
+        assert self.counter
+        turns = program.turns.get(self.counter.key)
+        in_turn = [program.slots[slot].use, turns] if turns else []
+        program.stage("shuffle", slot, self.size, self.reshuffles, self._label, *in_turn)
         flow.shuffles = [slot]
         program.notes[self.token] = Note(
             why="it shuffles the numbers of the rows, in stock's order"

@@ -23,21 +23,27 @@ class Unbatch(Step):
         return schemas.unbatched(self.before.schema)
 
     @property
-    def _rows(self) -> int | None:
-        """In each element, if that is known."""
+    def rows_in_each(self) -> int | None:
+        """If that is known."""
         dense = filter(schemas.is_dense, schemas.leaves(self.before.schema))
         return next(
             (leaf.shape[0] for leaf in dense if leaf.shape and leaf.shape[0] is not None), None
         )
 
     def length(self, *before: int) -> int:
-        return before[0] if before[0] < 0 else before[0] * self._rows if self._rows else UNKNOWN
+        return (
+            before[0]
+            if before[0] < 0
+            else before[0] * self.rows_in_each
+            if self.rows_in_each
+            else UNKNOWN
+        )
 
     def with_index(self, before: Step, host: Host) -> None:
         return None
 
     def look_back(self, downstream: Downstream) -> Downstream:
-        if self._rows is None:
+        if self.rows_in_each is None:
             downstream = downstream.but(sizing=frozenset(range(schemas.width(self.before.schema))))
         return downstream.but(
             compute_all=True,
