@@ -74,10 +74,12 @@ def packing(folder: Path) -> None:
     )
 
     stored = sum(file.stat().st_size for file in Path(path, "chunks").iterdir())
-    mixed = tfsnap.mix([tfsnap.load(path).global_shuffle(seed) for seed in (1, 2)], [1, 1])
+    sources = [tfsnap.load(path).global_shuffle(seed) for seed in (1, 2)]
+    even, uneven = (tfsnap.mix(sources, w).pack_examples(LENGTH) for w in ([1, 1], [7, 3]))
     for name, batches, passes in (
         ("`pack_examples`", _packed(path), 1),
-        ("`pack_examples` after a mix", mixed.pack_examples(LENGTH).batch(32), 2),
+        ("`pack_examples` after an even mix", even.batch(32), 2),
+        ("`pack_examples` after a mix of 7 to 3", uneven.batch(32), 10 / 7),
         ("`batch_by_tokens`", by_tokens, 1),
     ):
         before = bytes_read()

@@ -153,14 +153,29 @@ std::vector<PoolStretch> StretchesOf(const std::vector<PoolPlace>& places,
   return stretches;
 }
 
+std::vector<int> LanesOf(absl::Span<const PoolPlace> places) {
+  std::map<uint64_t, bool> is_shuffled;
+  for (const PoolPlace& place : places)
+    is_shuffled[place.source] |= place.lane > 0;
+  std::vector<int> lanes;
+  for (size_t n = 0; is_shuffled.size() > 1 && n < places.size(); ++n)
+    lanes.push_back(is_shuffled[places[n].source] ? places[n].lane
+                                                  : n % kLanes);
+  return lanes;
+}
+
 std::vector<ExampleGroup> PackRows(const std::vector<int64_t>& lengths,
                                    const std::vector<uint64_t>& names,
-                                   int64_t limit, int first_lane) {
+                                   int64_t limit, int first_lane,
+                                   const std::vector<int>& lanes) {
+  std::vector<ExampleGroup> by_lane(kLanes);
+  for (size_t n = 0; n < lengths.size(); ++n)
+    by_lane[lanes.empty() ? n % kLanes : lanes[n]].push_back(n);
   std::vector<ExampleGroup> by_rank;
   ExampleGroup waiting;
   int64_t tokens = 0;
   for (int rank = 0; rank < kLanes; ++rank) {
-    for (size_t n = LaneRank(rank); n < lengths.size(); n += kLanes) {
+    for (const int32_t n : by_lane[LaneRank(rank)]) {
       if (lengths[n] <= 0) continue;
       waiting.push_back(n);
       tokens += lengths[n];

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/types/span.h"
+
 namespace tfsnap {
 
 // The numbers of some examples in their pool.
@@ -24,6 +26,7 @@ struct PoolPlace {
   int64_t pass;
   int phase;  // Of a mixture's schedule.
   int64_t tokens;
+  int lane = 0;  // In its source's shuffle, if that has one.
 };
 
 // The examples of a pool are grouped stretch by stretch, so that epochs and the
@@ -37,16 +40,21 @@ struct PoolStretch {
 std::vector<PoolStretch> StretchesOf(const std::vector<PoolPlace>& places,
                                      int64_t limit);
 
+// Each example's lane, for a stretch of a mixture: the one that it has in its
+// source. For examples of one source it gives none.
+std::vector<int> LanesOf(absl::Span<const PoolPlace> places);
+
 // Rows of at most `limit` tokens. Row n is in lane `first_lane` + n.
 //
-// After a shuffle, example n of a pool is in lane n, and a host reads little
-// if it needs few lanes. So the examples are packed lane by lane, the longest
-// first and each into the fullest row that has room. The emptiest row of a lane
-// stays open for the next. No row has two examples with the same entry in
-// `names`, which may be empty.
+// After a shuffle, example n of a pool is in lane n, unless there are `lanes`.
+// A host reads little if it needs few lanes. So the examples are packed lane by
+// lane, the longest first and each into the fullest row that has room. The
+// emptiest row of a lane stays open for the next. No row has two examples with
+// the same entry in `names`, which may be empty.
 std::vector<ExampleGroup> PackRows(const std::vector<int64_t>& lengths,
                                    const std::vector<uint64_t>& names,
-                                   int64_t limit, int first_lane);
+                                   int64_t limit, int first_lane,
+                                   const std::vector<int>& lanes = {});
 
 // Batches of like lengths that have at most `limit` tokens once they are
 // padded, in a random order.

@@ -11,7 +11,9 @@ namespace {
 // Their refs take about 400 MB. Hosts must agree on it, so it cannot depend on
 // the machine's memory.
 constexpr size_t kMostInPool = 1 << 20;
-constexpr int64_t kKeepsWhole = int64_t{1} << 60;  // A bit in a bookmark.
+// Bits in a bookmark.
+constexpr int64_t kKeepsWhole = int64_t{1} << 60,
+                  kUsesOwnLanes = kKeepsWhole / 2;
 
 }  // namespace
 
@@ -47,11 +49,13 @@ void PoolingStage::StartPass() {
   Clear();
   before_ = 0;
   keeps_whole_ &= context_.to_replay > 0;
+  uses_own_lanes_ |= context_.to_replay == 0;
   ExaminingStage::StartPass();
 }
 
 void PoolingStage::Save(BookmarkWriter* out) const {
-  out->Put(before_ | (keeps_whole_ ? kKeepsWhole : 0));
+  out->Put(before_ | (keeps_whole_ ? kKeepsWhole : 0) |
+           (uses_own_lanes_ ? kUsesOwnLanes : 0));
   out->Put(given_);
   SaveRefs(pool_, out);
 }
@@ -60,7 +64,8 @@ void PoolingStage::Restore(BookmarkReader* in) {
   Clear();
   before_ = in->GetBelow(uint64_t{1} << 61);
   keeps_whole_ = before_ & kKeepsWhole;
-  before_ &= ~kKeepsWhole;
+  uses_own_lanes_ = before_ & kUsesOwnLanes;
+  before_ &= ~(kKeepsWhole | kUsesOwnLanes);
   given_ = in->Get();
   std::vector<Ref> refs;
   RestoreRefs(in, &refs);
@@ -134,7 +139,7 @@ void PoolingStage::DividePool() {
   for (size_t n = 0; !keeps_whole_ && n < pool_.size(); ++n) {
     const Key key = input().KeyOf(pool_[n]);
     places[n] = {key.source, key.pass, key.phase,
-                 std::max<int64_t>(lengths_[n], 0)};
+                 std::max<int64_t>(lengths_[n], 0), key.lane};
     all_names[n] = Hash(key.source, key.InPass());
   }
   size_t begin = 0;
@@ -152,9 +157,11 @@ void PoolingStage::DividePool() {
     std::vector<uint64_t> names;
     if (has_passes)
       names.assign(all_names.begin() + begin, all_names.begin() + end);
+    std::vector<int> lanes;
+    if (uses_own_lanes_) lanes = LanesOf({places.data() + begin, end - begin});
     for (ExampleGroup& group :
          Divide({lengths_.begin() + begin, lengths_.begin() + end}, names,
-                before_ + groups_.size())) {
+                lanes, before_ + groups_.size())) {
       for (int32_t& example : group) example += begin;
       groups_.push_back(std::move(group));
     }

@@ -37,9 +37,10 @@ class PoolingStage : public ExaminingStage {
   PoolingStage(Arguments& arguments, std::string method, int64_t groups);
 
   // Groups a stretch of the pool. `before` is how many groups this pass has
-  // had, and `names` is as PackRows takes it.
+  // had, and `names` and `lanes` are as PackRows takes them.
   virtual std::vector<ExampleGroup> Divide(const std::vector<int64_t>& lengths,
                                            const std::vector<uint64_t>& names,
+                                           const std::vector<int>& lanes,
                                            int64_t before) const = 0;
   virtual Ref RefTo(const ExampleGroup& group, int64_t before) const = 0;
 
@@ -79,6 +80,8 @@ class PoolingStage : public ExaminingStage {
   std::deque<Divided> stretches_;  // Those that are not yet given.
   Loss loss_;                      // In this epoch, since any restore.
   bool keeps_whole_ = false, is_restored_ = false;
+  // A pass whose bookmark lacks this goes on grouping as it has begun.
+  bool uses_own_lanes_ = true;
   int64_t before_ = 0;  // The groups of earlier pools.
   size_t given_ = 0;    // Of this pool's groups.
 };

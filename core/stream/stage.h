@@ -42,7 +42,7 @@ using Refs = absl::Span<const Ref>;
 struct Key {
   // Of one of the elements that are made from this one.
   Key Within(uint64_t which) const {
-    return {pass, index, Hash(copy, which), source, phase};
+    return {pass, index, Hash(copy, which), source, phase, lane};
   }
   // Of the batch whose last row this is.
   Key AsBatch() const { return Within(-1); }
@@ -57,6 +57,7 @@ struct Key {
   // changed.
   uint64_t source = 0;
   int phase = 0;
+  int lane = 0;       // Of its `global_shuffle`, if any.
   uint64_t rows = 0;  // For Digest.
   bool is_gone =
       false;  // Whether it is a row of a snapshot that has left its list.

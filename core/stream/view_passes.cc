@@ -103,7 +103,11 @@ Key ViewStage::KeyOf(const Ref& ref) const {
   const int64_t first =
       slot == slots_.end() ? 0 : context_.passes[slot->second].first;
   Key key{range->epoch + OffsetOf(step, *items.pass) - first,
-          range->first + row, range->copy, uint64_t(step), range->phase};
+          range->first + row,
+          range->copy,
+          uint64_t(step),
+          range->phase,
+          range->lane};
   if (!items.whole && !view_.histories->empty()) {
     const auto& read = items.planned.by_read[0].read;
     key.is_gone = read && read->chunk().is_gone();

@@ -82,9 +82,10 @@ class PackedRows : public PoolingStage {
 
   std::vector<ExampleGroup> Divide(const std::vector<int64_t>& lengths,
                                    const std::vector<uint64_t>& names,
+                                   const std::vector<int>& lanes,
                                    int64_t before) const override {
     std::vector<ExampleGroup> rows =
-        PackRows(lengths, names, limit_, before % kLanes);
+        PackRows(lengths, names, limit_, before % kLanes, lanes);
     int64_t tokens = 0;
     for (const int64_t length : lengths) tokens += std::max<int64_t>(length, 0);
     const int64_t percent =

@@ -32,6 +32,7 @@ class TokenBatches : public PoolingStage {
  private:
   std::vector<ExampleGroup> Divide(const std::vector<int64_t>& lengths,
                                    const std::vector<uint64_t>&,
+                                   const std::vector<int>&,
                                    int64_t) const override {
     return BatchByLength(lengths, limit_);
   }

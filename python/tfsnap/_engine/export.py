@@ -32,6 +32,11 @@ from tfsnap._graph.graph import Graph
 from tfsnap._native.library import ops
 
 
+# Stock calls a choice among datasets endless if any of them is, though it may end with the first
+# that does. A step with this predicate hides that length.
+_ALWAYS = tf_private.unconverted(lambda *_: True)
+
+
 def _has_no_op(step: Step) -> bool:
     if isinstance(step, Pooling):  # Its op cannot see where a pass or a mixture's phase begins.
         return any(
@@ -72,11 +77,6 @@ def _seeds_of(step: Step) -> Iterator[int | None]:
     first, second = (None, None) if is_open else step.counter.seeds[:2]
     with tf_private.global_seed_as(first):
         yield second
-
-
-def _of_unknown_length(directed: tf.data.Dataset) -> tf.data.Dataset:
-    """Stock calls it endless if any source is, though it may end with the first one that does."""
-    return directed.filter(tf_private.unconverted(lambda *_: True))
 
 
 def _merged(step: Merging, inputs: list[tf.data.Dataset]) -> tf.data.Dataset:
@@ -156,14 +156,14 @@ class Export:
     def _mix(self, step: Mix, inputs: list[tf.data.Dataset]) -> tf.data.Dataset:
         turns = _turns(step.schedule, step.seed or 0)
         mixed = tf.data.Dataset.choose_from_datasets(inputs, turns, stop_on_empty_dataset=True)
-        return mixed if length_of(step, self.host) == INFINITE else _of_unknown_length(mixed)
+        return mixed if length_of(step, self.host) == INFINITE else mixed.filter(_ALWAYS)
 
     def _with_true_length(self, step: Step, made: tf.data.Dataset) -> tf.data.Dataset:
         is_wrong = (
             tf.get_static_value(made.cardinality()) == INFINITE
             and length_of(step, self.host) != INFINITE
         )
-        return _of_unknown_length(made) if is_wrong else made
+        return made.take_while(_ALWAYS) if is_wrong else made
 
     def _pool(self, step: Pooling, before: tf.data.Dataset) -> tf.data.Dataset:
         """One op runs the step's stages on its input's tensors. It takes the words of version 2."""

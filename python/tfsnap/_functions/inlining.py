@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfsnap._base import tf_private
 from tfsnap._functions import batched_ops
 from tfsnap._functions.body import Body, Rewriting
+from tfsnap._functions.jpeg_crops import can_decode_in_part
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _BRANCHES = ("If", "StatelessIf")
@@ -46,6 +47,14 @@ def _can_select(first: Body, second: Body) -> bool:
     return are_alike and _is_cheap(first) and _is_cheap(second)
 
 
+def _ensures_what_is_sure(op: tf.Operation) -> bool:
+    """Whether it only says what a decoder's attributes do. It would hide a crop from that."""
+    if op.type != "EnsureShape" or not can_decode_in_part(decoder := op.inputs[0].op):
+        return False
+    sure = tf.TensorShape([None, None, decoder.get_attr("channels") or None])
+    return bool(sure.is_subtype_of(tf.TensorShape(op.get_attr("shape"))))
+
+
 class Inlining(Rewriting):
     """A cheap branch becomes both its sides and a choice between their results."""
 
@@ -53,7 +62,7 @@ class Inlining(Rewriting):
 
     def replace(self, op: tf.Operation, made: Mapping[str, tf.Tensor]) -> Sequence[tf.Tensor]:
         inputs = [made[each.name] for each in op.inputs]
-        if op.type in _PASSING:
+        if op.type in _PASSING or _ensures_what_is_sure(op):
             return inputs
         if op.type in _CALLS:
             attrs = op.node_def.attr
