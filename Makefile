@@ -17,7 +17,7 @@ install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip inst
 PIP = $(call install,.venv)
 BUILD_TOOLS := "setuptools>=77" "nanobind>=3.1,<4"
 
-.PHONY: run test test-core bench bench-peers fuzz lint format library wheel
+.PHONY: run test test-core test-trainers bench bench-peers fuzz lint format library wheel
 # TensorFlow logs harmless things as errors, such as that there is no GPU.
 run: export TF_CPP_MIN_LOG_LEVEL := 3
 run: library
@@ -27,15 +27,19 @@ run: library
 test: library .venv/tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
+test-trainers: library .venv-trainers/ready
+	PYTHONPATH=$(CURDIR)/python .venv-trainers/bin/python -m pytest -n 2 --dist loadfile \
+		--confcutdir=tests/trainers tests/trainers/test_*.py $(ARGS)
+
 # This and `fuzz` need the system's libraries, which docs/install.md lists.
 test-core: .venv/base
 	$(BIN)/python tests/core/run.py $(ARGS)
 
-bench: library .venv/peers .venv-peers/ready .tools/minio
+bench: library .venv/peers .venv-trainers/peers .tools/minio
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-bench-peers: library .venv/peers .venv-peers/ready
-	$(BIN)/python benchmarks/peers.py --peers_python=.venv-peers/bin/python \
+bench-peers: library .venv/peers .venv-trainers/peers
+	$(BIN)/python benchmarks/peers.py --peers_python=.venv-trainers/bin/python \
 		--chart=build/peers.svg $(ARGS)
 
 fuzz: .venv/base
@@ -92,10 +96,14 @@ wheel: .venv/wheel-tools
 	$(PIP) array-record grain matplotlib tokenizers
 	touch $@
 
-# PyTorch and TensorFlow pin their libraries differently.
-.venv-peers/ready:
-	$(PYTHON) -m venv .venv-peers
-	$(call install,.venv-peers) torch==2.13.0 litdata datasets pylance tokenizers
+.venv-trainers/ready: requirements-trainers.txt
+	$(PYTHON) -m venv .venv-trainers
+	.venv-trainers/bin/python -m pip install $(PIP_FLAGS) --quiet torch==2.13.0
+	$(call install,.venv-trainers) -r requirements-trainers.txt
+	touch $@
+
+.venv-trainers/peers: .venv-trainers/ready
+	$(call install,.venv-trainers) litdata pylance torchdata zephon
 	touch $@
 
 # A real S3 server. The tests that need it are skipped without it.

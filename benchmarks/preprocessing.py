@@ -26,7 +26,7 @@ from contenders import tokenizing
 from harness import REPEATS, medians, report, versus
 
 PEERS_PYTHON = flags.DEFINE_string(
-    "peers_python", ".venv-peers/bin/python", "It has datasets, litdata and tokenizers."
+    "peers_python", ".venv-trainers/bin/python", "It has datasets, litdata and tokenizers."
 )
 _MEGABYTES, _FILES = 64, 4
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import npsnap
 import tfsnap
 from support import Dataset, ints, rows
 
@@ -182,3 +183,16 @@ def test_one_client_with_remote_workers(hundred, processes):
 def free_port():
     with socket.create_server(("localhost", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def test_the_loader_takes_a_tfsnap_dataset_and_a_state_from_npsnap(hundred, monkeypatch):
+    from npsnap.torch import Loader, is_filler
+
+    monkeypatch.setenv("RANK", "2"), monkeypatch.setenv("WORLD_SIZE", "3")
+    ours, theirs = (
+        Loader(each.load(hundred).global_shuffle().batch(9)) for each in (tfsnap, npsnap)
+    )
+    next(batches := iter(theirs))
+    ours.load_state_dict(theirs.state_dict())
+    found, expected = list(ours), list(batches)
+    assert ints(found) == ints(expected) and len(found) == 11 and is_filler(found[-1])

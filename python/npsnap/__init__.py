@@ -55,8 +55,8 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        if name == "errors":
-            return importlib.import_module("npsnap.errors")
+        if name in ("errors", "huggingface", "torch"):
+            return importlib.import_module(f"npsnap.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'npsnap' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"npsnap.{_HOMES[name]}"), name)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -30,6 +31,7 @@ class Step:
     call: Call | None = None
     counter: Counter | None = None
     token: object = dataclasses.field(default_factory=object)  # The same in all its copies.
+    made_in: int = dataclasses.field(default_factory=os.getpid)  # A process.
 
     # Such a step leaves each element in its place, so later positional steps can go before it.
     one_for_one: ClassVar[bool] = False

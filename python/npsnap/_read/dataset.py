@@ -20,6 +20,7 @@ from npsnap._open.alignment import check_alignment
 from npsnap._plan import explain, methods, positions, selecting
 from npsnap._plan import schema as schemas
 from npsnap._plan.host import LeftToStock
+from npsnap._plan.pipeline import Use
 from npsnap._plan.step import INFINITE, UNKNOWN, Call, Step
 from npsnap._plan.steps import STEPS
 from npsnap._plan.steps.listed import Listed
@@ -60,7 +61,10 @@ class Dataset:
 
     def __iter__(self) -> Iterator:
         self._iterated_at = instruction_of_caller()
-        return Iterator(self._pipeline)
+        return self._arrays(self._pipeline.use())
+
+    def _arrays(self, use: Use) -> Iterator:
+        return Iterator(self._pipeline, use)
 
     @functools.cached_property
     def _indexer(self) -> Indexer:

@@ -5,8 +5,9 @@ from typing import Any
 
 from npsnap._base import errors
 from npsnap._engine.pipeline import Pipeline
+from npsnap._open.wrappers import check_reader
 from npsnap._plan import state as states
-from npsnap._plan.pipeline import Accept
+from npsnap._plan.pipeline import Accept, Use
 from npsnap._plan.state import State
 
 _OLDEST_STATE = 3
@@ -23,8 +24,9 @@ class Iterator:
     array([2, 3, 4])
     """
 
-    def __init__(self, pipeline: Pipeline):
-        self._pipeline, self._use, self._assemble = pipeline, pipeline.use(), pipeline.assemble
+    def __init__(self, pipeline: Pipeline, use: Use):
+        self._pipeline, self._use, self._assemble = pipeline, use, pipeline.assemble
+        check_reader(pipeline)
         pipeline.check_pieces(self._use)
         self._run = pipeline.run(self._use)
 
@@ -67,6 +69,6 @@ class Iterator:
         accept = Accept.BATCHES if strict else Accept.CHANGES
         self._run = self._pipeline.run(self._use.but(start=text, accept=accept))
         if state.get("ended"):
-            self._run = self._pipeline.run(self._use)
+            self._run = self._pipeline.run(self._use.but(least_epoch=0))
 
     get_state, set_state = state_dict, load_state_dict

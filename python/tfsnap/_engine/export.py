@@ -31,7 +31,6 @@ from tfsnap._engine.host import TensorFlowHost, as_callables
 from tfsnap._graph.graph import Graph
 from tfsnap._native.library import ops
 
-
 # Stock calls a choice among datasets endless if any of them is, though it may end with the first
 # that does. A step with this predicate hides that length.
 _ALWAYS = tf_private.unconverted(lambda *_: True)

@@ -176,7 +176,10 @@ class Dataset(PicklableDataset):
         """An iterator of writable arrays, with the methods for a `ResumableIterator`'s state."""
         if not tf.executing_eagerly():
             raise RuntimeError("`as_numpy_iterator` works only eagerly.")
-        return NumpyIterator(PlanIterator(self._pipeline, self._pipeline.use(), writable=True))
+        return self._arrays(self._pipeline.use())
+
+    def _arrays(self, use: Use) -> NumpyIterator:
+        return NumpyIterator(PlanIterator(self._pipeline, use, writable=True))
 
     @property
     def metadata(self) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from npsnap._open.wrappers import check_reader
 from npsnap._plan.pipeline import Use
 from npsnap._plan.state import State
 from tfsnap._base import forks, tf_private
@@ -79,6 +80,7 @@ class PlanIterator(Loop, Iterator):
     def __init__(
         self, pipeline: Pipeline, use: Use, policy: Policy | None = None, *, writable: bool = False
     ):
+        check_reader(pipeline)
         Loop.__init__(self, pipeline, use, policy)
         self._copies = writable and not pipeline.is_stored
         if not pipeline.is_stored:

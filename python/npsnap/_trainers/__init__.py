@@ -1,0 +1,1 @@
+"""What feeds PyTorch and the trainers that are built on it. Only this imports those."""
