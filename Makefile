@@ -17,7 +17,7 @@ install = $(if $(UV),$(UV) pip install --python=$(1),$(1)/bin/python -m pip inst
 PIP = $(call install,.venv)
 BUILD_TOOLS := "setuptools>=77" "nanobind>=3.1,<4"
 
-.PHONY: run test test-core test-trainers bench bench-peers fuzz lint format library wheel
+.PHONY: run test test-core test-trainers bench fuzz lint format library wheel
 # TensorFlow logs harmless things as errors, such as that there is no GPU.
 run: export TF_CPP_MIN_LOG_LEVEL := 3
 run: library
@@ -37,10 +37,6 @@ test-core: .venv/base
 
 bench: library .venv/peers .venv-trainers/peers .tools/minio
 	$(BIN)/python benchmarks/run.py $(ARGS)
-
-bench-peers: library .venv/peers .venv-trainers/peers
-	$(BIN)/python benchmarks/peers.py --peers_python=.venv-trainers/bin/python \
-		--chart=build/peers.svg $(ARGS)
 
 fuzz: .venv/base
 	$(BIN)/python tests/fuzz/run.py $(ARGS)
@@ -102,8 +98,10 @@ wheel: .venv/wheel-tools
 	$(call install,.venv-trainers) -r requirements-trainers.txt
 	touch $@
 
+# litData brings torchvision, which nothing here uses. A build for another PyTorch breaks Transformers.
 .venv-trainers/peers: .venv-trainers/ready
 	$(call install,.venv-trainers) litdata pylance torchdata zephon
+	.venv-trainers/bin/python -m pip uninstall --quiet --yes torchvision
 	touch $@
 
 # A real S3 server. The tests that need it are skipped without it.

@@ -116,7 +116,6 @@ def simulated(_: Path) -> None:
                 f"Coordinating 2,000 simulated workers of {threads} core(s), in its busiest 10 s",
                 f"{max(loads):.2f} of a core; "
                 f"{save.cluster.jobs_started - 1} writer jobs for parts that were taken for lost",
-                "under 1 core, and none",
             )
     with Save(0, [400] * 4, is_bucket=True, chunk_chance=1) as save:
         workers = [save.cluster.add_worker(1) for _worker in range(4)]

@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,7 @@ import tfsnap
 from contenders.remote import Remote
 from contenders.tf_data import in_memory
 from everyday_jobs import JOBS, Job
-from harness import REPEATS, memory, report
+from harness import Seconds, epoch, medians, memory, report, versus
 from workloads import Columns
 
 _CHOSEN = flags.DEFINE_list("jobs", list(JOBS), "The everyday jobs to run.")
@@ -38,69 +36,56 @@ def _saved(folder: Path, job: Job) -> tuple[str, Columns]:
     return str(path), columns
 
 
-def _to_last_batch(start: Callable[[], Iterator[Any]], batches: int) -> float:
-    """The clock stops before the iterator is dropped, which can take stock a while."""
-    begun = time.perf_counter()
-    iterator = start()
-    for _ in range(batches):
-        next(iterator)
-    taken = time.perf_counter() - begun
-    assert next(iterator, None) is None, "There are more batches than rows for them."
-    return taken
-
-
 def _pillow_peers(
     stack: contextlib.ExitStack, folder: Path, name: str, pictures: Any
-) -> dict[str, Callable[[], float]]:
-    def epoch(remote: Remote) -> float:
-        return remote.call("epoch", len(pictures))[0]
-
+) -> dict[str, Callable[[], Any]]:
     peers = {}
     for peer in ("DataLoader", "GrainThreads", "GrainProcesses"):
         remote = Remote("pillow_maps", peer, sys.executable, folder)
         stack.enter_context(contextlib.closing(remote))
         remote.call("begin", folder / f"{name}-{peer}", pictures, name, JOBS[name].batch)
-        peers[peer] = functools.partial(epoch, remote)
+        peers[peer] = functools.partial(remote.call, "epoch", len(pictures))
     return peers
 
 
-def _times(contenders: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
-    """They take turns. The first turn starts threads and processes, and does not count."""
-    turns = [[run() for run in contenders.values()] for _ in range(REPEATS.value + 1)]
-    return dict(zip(contenders, map(list, zip(*turns[1:], strict=True)), strict=True))
+def _warm_medians(*contenders: Callable[[], Any]) -> list[Seconds]:
+    """A first turn starts threads and processes, and does not count."""
+    for run in contenders:
+        run()
+    return medians(*contenders)
 
 
-def _ratio(ours: list[float], theirs: list[float]) -> str:
-    ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
-    return f"{statistics.median(ratios):.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
+class _Resumable:
+    def __init__(self, dataset: tf.data.Dataset):
+        self._dataset = dataset
 
-
-def _run(folder: Path, name: str, *, with_peers: bool) -> None:
-    job = JOBS[name]
-    path, columns = _saved(folder, job)
-    batches = -(-len(next(iter(columns.values()))) // job.batch)
-    ours, stock = job.on(tfsnap.load(path)), job.on(tf.data.Dataset.load(path))
-    starts = {"iter": ours.__iter__, "ResumableIterator": lambda: tfsnap.ResumableIterator(ours)}
-    starts = {"iter": ours.__iter__} if with_peers else starts | {"stock": stock.__iter__}
-    contenders = {k: functools.partial(_to_last_batch, v, batches) for k, v in starts.items()}
-    with contextlib.ExitStack() as stack:
-        peers = _pillow_peers(stack, folder, name, columns[_IN_PILLOW[name]]) if with_peers else {}
-        times = _times({**contenders, **peers})
-    seconds = {each: statistics.median(taken) for each, taken in times.items()}
-    pairs = [("iter", each) for each in peers] or [(each, "stock") for each in [*starts][:2]]
-    for a, b in pairs:
-        result = f"{_ratio(times[a], times[b])}: {seconds[a]:.3f} s against {seconds[b]:.3f} s"
-        report(f"{name} under `{a}`, against {b}", result, "" if peers else job.target)
+    def __iter__(self) -> Iterator[Any]:
+        return tfsnap.ResumableIterator(self._dataset)
 
 
 def everyday(folder: Path) -> None:
     for name in _CHOSEN.value:
-        _run(folder, name, with_peers=False)
+        job = JOBS[name]
+        path, columns = _saved(folder, job)
+        ours, stock = job.on(tfsnap.load(path)), job.on(tf.data.Dataset.load(path))
+        rows = len(next(iter(columns.values())))
+        plain, resumable, theirs = _warm_medians(
+            *(epoch(each, rows) for each in (ours, _Resumable(ours), stock))
+        )
+        report(f"{name} under `iter`, against stock", versus(plain, theirs))
+        report(f"{name} under `ResumableIterator`, against stock", versus(resumable, theirs))
 
 
 def everyday_peers(folder: Path) -> None:
     for name in (each for each in _CHOSEN.value if each in _IN_PILLOW):
-        _run(folder, name, with_peers=True)
+        path, columns = _saved(folder, JOBS[name])
+        pictures = columns[_IN_PILLOW[name]]
+        with contextlib.ExitStack() as stack:
+            peers = _pillow_peers(stack, folder, name, pictures)
+            own = epoch(JOBS[name].on(tfsnap.load(path)), len(pictures))
+            ours, *theirs = _warm_medians(own, *peers.values())
+        for peer, taken in zip(peers, theirs, strict=True):
+            report(f"{name}, against {peer}", versus(ours, taken))
 
 
 def everyday_memory(folder: Path) -> None:
@@ -108,4 +93,4 @@ def everyday_memory(folder: Path) -> None:
         path, _ = _saved(folder, JOBS[name])
         (ours,), (stock,) = (memory(_EPOCH, name, path, each) for each in ("ours", "stock"))
         result = f"{ours / stock:.2f}x ({ours:.0f} MB against {stock:.0f} MB)"
-        report(f"{name}: peak memory above idle, against stock", result, "1.5x")
+        report(f"{name}: peak memory above idle, against stock", result)

@@ -118,7 +118,6 @@ class Job(NamedTuple):
     data: Callable[[], Columns]
     function: Callable[[], Callable[..., Any]]
     batch: int
-    target: str
     pads: bool = False
 
     def on(self, rows: tf.data.Dataset) -> tf.data.Dataset:
@@ -132,11 +131,11 @@ def table() -> Columns:
 
 
 JOBS = {
-    "imagenet": Job(photos, lambda: imagenet, 64, "2x"),
-    "resized": Job(photos, lambda: resized, 64, "1.2x"),
-    "cifar": Job(thumbnails, lambda: cifar, 128, "12x"),
-    "text": Job(sentences, vectorizing, 128, "10x", pads=True),
-    "examples": Job(examples, lambda: parsed, 256, "20x"),
-    "spectrogram": Job(clips, lambda: spectrogram, 32, "1.2x"),
-    "table": Job(table, lambda: features, 256, "51x"),
+    "imagenet": Job(photos, lambda: imagenet, 64),
+    "resized": Job(photos, lambda: resized, 64),
+    "cifar": Job(thumbnails, lambda: cifar, 128),
+    "text": Job(sentences, vectorizing, 128, pads=True),
+    "examples": Job(examples, lambda: parsed, 256),
+    "spectrogram": Job(clips, lambda: spectrogram, 32),
+    "table": Job(table, lambda: features, 256),
 }

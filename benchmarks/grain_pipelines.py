@@ -1,7 +1,6 @@
 """The steps of pipelines.py as they are written for Grain, over an ArrayRecord file."""
 
 import functools
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import grain
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordWriter
-from PIL import Image
 
 from workloads import Columns
 
@@ -29,7 +27,7 @@ def source(folder: Path, name: str, columns: Columns) -> grain.MapDataset:
     fixed = np.dtype([(k, c.dtype, c.shape[1:]) for k, c in columns.items() if k not in variable])
     path = folder / f"{name}.array_record"
     if not path.exists():
-        file = ArrayRecordWriter(str(path), "group_size:1,uncompressed")
+        file = ArrayRecordWriter(str(path), "group_size:1")
         for row in zip(*(columns[key] for key in (*(fixed.names or ()), *variable)), strict=True):
             file.write(b"".join(v if isinstance(v, bytes) else v.tobytes() for v in row))
         file.close()
@@ -46,12 +44,6 @@ def iterated(rows: grain.MapDataset, threads: int = 0) -> grain.IterDataset:
 
 def features(row: Columns) -> Columns:
     return row | {"dense": np.log1p(row["dense"]), "sparse": row["sparse"] % 1000}
-
-
-def cropped(row: Columns, rng: np.random.Generator) -> Any:
-    image = np.asarray(Image.open(io.BytesIO(row["jpeg"])))
-    top, left = (rng.integers(size - 223) for size in image.shape[:2])
-    return image[top : top + 224, left : left + 224], row["label"]
 
 
 def padded(rows: Sequence[Columns]) -> Columns:

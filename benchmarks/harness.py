@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,16 @@ import tensorflow as tf
 from absl import flags
 
 import tfsnap
+from contenders.base import touch
 from contenders.tf_data import in_memory
 from workloads import FOR_PIPELINES, WORKLOADS
 
 REPEATS = flags.DEFINE_integer("repeats", 5, "Runs of each contender.", lower_bound=1)
+PEERS_PYTHON = flags.DEFINE_string(
+    "peers_python",
+    str(Path(__file__).absolute().parents[1] / ".venv-trainers/bin/python"),
+    "A Python with the peers that need PyTorch.",
+)
 
 MAIN = ("rows", "tokens", "images")
 
@@ -30,48 +36,84 @@ def source(name: str) -> tf.data.Dataset:
 
 
 def saved(folder: Path, name: str, make: Callable[[], tf.data.Dataset] | None = None) -> str:
-    """The path of an uncompressed snapshot, which is made on first use."""
+    """The path of a snapshot with default settings, which is made on first use."""
     if not (folder / name).exists():
-        tfsnap.distributed_save(
-            make() if make else source(name), folder / name, compression=None
-        ).wait()
+        tfsnap.distributed_save(make() if make else source(name), folder / name).wait()
     return str(folder / name)
 
 
-def seconds(run: Callable[[], Any]) -> float:
+class Seconds(float):
+    """A time that was measured. If it is a median, `runs` has the times that it is from."""
+
+    runs: Sequence[float] = ()
+
+
+def median_of(runs: Sequence[float]) -> Seconds:
+    median = Seconds(statistics.median(runs))
+    median.runs = runs
+    return median
+
+
+def seconds(run: Callable[[], Any]) -> Seconds:
+    """A function that returns `Seconds` has timed itself."""
     start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+    result = run()
+    return result if isinstance(result, Seconds) else Seconds(time.perf_counter() - start)
 
 
-def medians(*contenders: Callable[[], Any], tidy: Callable[[], Any] = lambda: None) -> list[float]:
+def medians(
+    *contenders: Callable[[], Any], tidy: Callable[[], Any] = lambda: None
+) -> list[Seconds]:
     """Runs the contenders in turn, so that a slow moment hits them all."""
     times: list[list[float]] = [[] for _ in contenders]
     for _ in range(REPEATS.value):
         for run, taken in zip(contenders, times, strict=True):
             taken.append(seconds(run))
             tidy()
-    return [statistics.median(taken) for taken in times]
+    return [median_of(taken) for taken in times]
 
 
-def epoch(dataset: tf.data.Dataset, rows: int) -> Callable[[], None]:
-    """A Python loop over the batches, which checks that it has got all the rows."""
+def to_last_batch(start: Callable[[], Iterator[Any]]) -> tuple[Seconds, int]:
+    """The time of a loop that reads every byte, and its rows.
 
-    def run() -> None:
-        count = 0
-        for batch in dataset:
-            count += len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
+    The clock stops at the last batch, since stock can take seconds to end and drop an iterator.
+    """
+    begun = ended = time.perf_counter()
+    rows = 0
+    for batch in start():
+        touch(batch)
+        rows += _rows_in(batch)
+        ended = time.perf_counter()
+    return Seconds(ended - begun), rows
+
+
+def _rows_in(batch: Any) -> int:
+    if isinstance(batch, (dict, tuple)):
+        has_label = isinstance(batch, dict) and "label" in batch
+        return _rows_in(batch["label"] if has_label else tf.nest.flatten(batch)[0])
+    return int(batch.dense_shape[0]) if isinstance(batch, tf.SparseTensor) else len(batch)
+
+
+def epoch(batches: Iterable[Any], rows: int) -> Callable[[], Seconds]:
+    """Times a loop over the batches, and checks that it has got all the rows."""
+
+    def run() -> Seconds:
+        taken, count = to_last_batch(batches.__iter__)
         assert count == rows, f"{count} rows instead of {rows}"
+        return taken
 
     return run
 
 
-def report(what: str, result: str, target: str = "") -> None:
-    print(f"| {what} | {result} | {target} |", flush=True)
+def report(what: str, result: str) -> None:
+    print(f"| {what} | {result} |", flush=True)
 
 
-def versus(ours: float, theirs: float) -> str:
-    return f"{theirs / ours:.1f}x ({ours:.3f} s against {theirs:.3f} s)"
+def versus(ours: Seconds, theirs: Seconds) -> str:
+    """Our speed as a multiple of theirs: the median of the turns, and their range."""
+    ratios = [b / a for a, b in zip(ours.runs, theirs.runs, strict=True)]
+    spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+    return f"{statistics.median(ratios):.1f}x ({spread}): {ours:.3f} s against {theirs:.3f} s"
 
 
 def bytes_read() -> int:

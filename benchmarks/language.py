@@ -38,9 +38,7 @@ def splitting(folder: Path) -> None:
         most = whole.split([0.9, 0.1])[0]
         times = medians(*(epoch(d.global_shuffle(1).batch(256), len(d)) for d in (whole, most)))
         rate = len(most) / times[1] / (len(whole) / times[0])
-        report(
-            f"Rows a second of a shuffled 90% of {name}, against the whole", f"{rate:.2f}x", "0.7x"
-        )
+        report(f"Rows a second of a shuffled 90% of {name}, against the whole", f"{rate:.2f}x")
 
 
 def packing(folder: Path) -> None:
@@ -63,15 +61,13 @@ def packing(folder: Path) -> None:
         rows[name] = sum(len(batch["tokens"]) for batch in batches)
 
     times = medians(lambda: read("ours", ours), lambda: read("theirs", theirs))
-    report(f"`pack_examples`, against Grain's best fit with {BINS} bins", versus(*times), "20x")
+    report(f"`pack_examples`, against Grain's best fit with {BINS} bins", versus(*times))
     full = (f"{_lengths()[:count].sum() / LENGTH / each:.2%}" for each in rows.values())
-    report("How full its rows are, and Grain's", " and ".join(full), "99%, and Grain's")
+    report("How full its rows are, and Grain's", " and ".join(full))
 
     by_tokens = tfsnap.load(path).global_shuffle(1).batch_by_tokens(8192)
     padded = sum(batch["tokens"].size for batch in by_tokens.as_numpy_iterator())
-    report(
-        "Padding of `batch_by_tokens(8192)`", f"{1 - _lengths().sum() / padded:.2%}", "at most 5%"
-    )
+    report("Padding of `batch_by_tokens(8192)`", f"{1 - _lengths().sum() / padded:.2%}")
 
     stored = sum(file.stat().st_size for file in Path(path, "chunks").iterdir())
     sources = [tfsnap.load(path).global_shuffle(seed) for seed in (1, 2)]
@@ -86,7 +82,7 @@ def packing(folder: Path) -> None:
         for host in range(4):
             batches.host_shard(host, 4).reduce(0, lambda n, _: n + 1)
         ratio = (bytes_read() - before) / stored / passes
-        report(f"Bytes that 4 hosts read together, under {name}", f"{ratio:.2f}x", "1.5x")
+        report(f"Bytes that 4 hosts read together, under {name}", f"{ratio:.2f}x")
 
 
 def packing_at_scale(folder: Path) -> None:
@@ -94,7 +90,7 @@ def packing_at_scale(folder: Path) -> None:
     copies = [examples(folder, np.uint8)] * (10_000_000 // EXAMPLES)
     path = saved(folder, "ten-million", lambda: tfsnap.load(copies))
     (first,) = medians(lambda: next(tfsnap.ResumableIterator(_packed(path))))
-    report("From `load` to the first packed batch, of 10 million examples", f"{first:.2f} s", "1 s")
+    report("From `load` to the first packed batch, of 10 million examples", f"{first:.2f} s")
 
     iterator = tfsnap.ResumableIterator(_packed(path))
     iterator.set_state(iterator.get_state() | {"examples": 32 * 20_011})
@@ -106,5 +102,5 @@ def packing_at_scale(folder: Path) -> None:
         restored.set_state(state)
         next(restored)
 
-    report("The same, with a restore at step 20,000", f"{medians(restore)[0]:.2f} s", "1 s")
-    report("Size of that state", f"{len(json.dumps(state)):,} bytes", "4,000")
+    report("The same, with a restore at step 20,000", f"{medians(restore)[0]:.2f} s")
+    report("Size of that state", f"{len(json.dumps(state)):,} bytes")

@@ -131,11 +131,8 @@ def s3(folder: Path) -> None:
                 f"MinIO with {_DELAY_S * 1000:.0f} ms added: {name}",
                 f"{times[0] / seconds:.2f}x ({_size(local) / seconds / 1e6:.0f} MB/s); "
                 f"CPU seconds: client {client:.1f}, server {servers:.1f}",
-                "0.7x" if name.removeprefix("tfsnap ") in _ORDERS else "",
             )
-        report(
-            "The share of its time that the busy thread waits for the GIL", f"{max(gil):.1%}", "10%"
-        )
+        report("The share of its time that the busy thread waits for the GIL", f"{max(gil):.1%}")
 
 
 def gcs(folder: Path) -> None:
@@ -146,7 +143,7 @@ def gcs(folder: Path) -> None:
             store.bytes_sent = 0
             epoch(batches(tfsnap.load(remote)), count)()
             fetched = store.bytes_sent / _size(local)
-            report(f"Bytes that are fetched from GCS, {order}", f"{fetched:.2f}x", "1.3x")
+            report(f"Bytes that are fetched from GCS, {order}", f"{fetched:.2f}x")
 
             cached = tfsnap.load(remote, cache=folder / f"cache {order}")
             again = epoch(batches(cached), count)
@@ -156,5 +153,4 @@ def gcs(folder: Path) -> None:
             report(
                 f"A later epoch from the cache {order}, against a local snapshot",
                 f"{plain / ours:.2f}x, with {len(store.requests)} requests",
-                "0.8x, none",
             )

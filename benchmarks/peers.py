@@ -1,7 +1,4 @@
-"""Measures both packages beside their peers and the physical limit; prints tables and a chart.
-
-python benchmarks/peers.py --peers_python=PYTHON [WORKLOAD ...]
-"""
+"""Both packages beside their peers and the physical limit: tables, and a chart."""
 
 import collections
 import contextlib
@@ -23,13 +20,13 @@ import peers_report
 from contenders import CONTENDERS
 from contenders.base import digests
 from contenders.remote import Remote
+from harness import PEERS_PYTHON, REPEATS
 from workloads import WORKLOADS
 
-PEERS_PYTHON = flags.DEFINE_string("peers_python", sys.executable, "A Python with the other peers.")
+CHOSEN = flags.DEFINE_list("workloads", list(WORKLOADS), "Those to run beside the peers.")
 ONLY = flags.DEFINE_list("contenders", list(CONTENDERS), "Which to run; Npsnap must be one.")
 CHART = flags.DEFINE_string("chart", None, "The image file to draw the chart in.")
 FIGURES = flags.DEFINE_string("figures", None, "A JSON file for the figures as they are taken.")
-REPEATS = flags.DEFINE_integer("repeats", 9, "The most runs of a measurement.", lower_bound=1)
 BUDGET = flags.DEFINE_float("budget", 2, "The seconds after which a contender repeats no more.")
 
 
@@ -61,6 +58,7 @@ def _in_turns(
             spent[remote.name] += seconds
             times[remote.name].append(seconds if own is None else own)
     for name, taken in times.items():
+        logging.info("%s: %d runs, from %.3g s to %.3g s", name, len(taken), min(taken), max(taken))
         yield name, statistics.median(taken), cpu[name] / len(taken)
 
 
@@ -103,19 +101,16 @@ def _measure(everyone: list[Remote], workload: str, folder: Path) -> peers_repor
     return figures
 
 
-def main(argv: list[str]) -> None:
-    if set(argv[1:]) - set(WORKLOADS):
+def peers(folder: Path) -> None:
+    if set(CHOSEN.value) - set(WORKLOADS):
         raise app.UsageError(f"The workloads are: {', '.join(WORKLOADS)}.")
     if set(ONLY.value) - set(CONTENDERS) or "Npsnap" not in ONLY.value:
         raise app.UsageError(f"The contenders are Npsnap and any of: {', '.join(CONTENDERS)}.")
-    if any(
-        name.startswith("Stock") and name.replace("Stock", "Tfsnap") not in ONLY.value
-        for name in ONLY.value
-    ):
-        raise app.UsageError("Stock reads Tfsnap's files too, and StockSnappy TfsnapSnappy's.")
+    if "Stock" in ONLY.value and "Tfsnap" not in ONLY.value:
+        raise app.UsageError("Stock reads Tfsnap's files too, so it needs that contender.")
     results = {}
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfsnap-peers-")))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
         other = os.path.abspath(PEERS_PYTHON.value)
         remotes = [
             Remote(
@@ -129,16 +124,12 @@ def main(argv: list[str]) -> None:
         ]
         for remote in remotes:
             stack.callback(remote.close)
-        for workload in argv[1:] or WORKLOADS:
+        for workload in CHOSEN.value:
             (scratch / workload).mkdir()
             results[workload] = _measure(remotes, workload, scratch / workload)
             shutil.rmtree(scratch / workload)
             if FIGURES.value:
                 Path(FIGURES.value).write_text(json.dumps(results))
-    print(peers_report.tables(results))
+    print(f"\n{peers_report.tables(results)}")
     if CHART.value:
         peers_report.draw(results, CHART.value)
-
-
-if __name__ == "__main__":
-    app.run(main)

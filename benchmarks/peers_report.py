@@ -7,7 +7,7 @@ from contenders import CONTENDERS
 Figures = dict[str, dict[str, float]]  # By measure, then by contender.
 Results = dict[str, Figures]  # By workload.
 
-_PEERS = ("Stock", "StockSnappy", "TfRecord", "Grain", "LitData", "Lance", "HuggingFace")
+_PEERS = [name for name in CONTENDERS if name not in ("Npsnap", "Tfsnap", "Limit")]
 
 # The measure, its heading, and what turns it into the heading's unit.
 _COLUMNS = (
@@ -49,8 +49,6 @@ _RATIOS = {
     "tfsnap": (
         *((heading, measure, "Tfsnap", _PEERS) for measure, heading in _CHARTED.items()),
         ("In order, against stock", "ordered", "Tfsnap", ["Stock"]),
-        ("The same, both with snappy", "ordered", "TfsnapSnappy", ["StockSnappy"]),
-        ("Writing with snappy, against without", "write", "TfsnapSnappy", ["Tfsnap"]),
     ),
 }
 

@@ -1,9 +1,7 @@
 """The pipelines that people write after `load`, beside stock's and Grain's."""
 
-import functools
 import json
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfsnap
-from contenders.tf_data import in_order
-from harness import medians, report, saved, source, workload
+from harness import epoch, medians, report, saved, source, to_last_batch, versus, workload
 
 AUTOTUNE = tf.data.AUTOTUNE
 BOUNDARIES = [40, 60, 80, 100, 130]
@@ -24,10 +21,6 @@ def features(row: Any) -> Any:
 
 def branching(row: Any) -> Any:
     return tf.cond(row["label"] > 0.5, lambda: features(row), lambda: row)
-
-
-def cropped(row: Any) -> Any:
-    return tf.image.random_crop(tf.io.decode_jpeg(row["jpeg"], 3), [224, 224, 3]), row["label"]
 
 
 def _sentences() -> tf.data.Dataset:
@@ -53,7 +46,6 @@ class Case(NamedTuple):
     data: str
     steps: Callable[[tf.data.Dataset], tf.data.Dataset]
     in_grain: Callable[[Any, Any], Any] | None  # Takes grain_pipelines, and its source.
-    target: str = ""
 
 
 CASES = {
@@ -61,37 +53,31 @@ CASES = {
         "rows",
         lambda d: d.shuffle(10_000).map(features, AUTOTUNE).batch(256).prefetch(AUTOTUNE),
         lambda g, d: g.iterated(d.shuffle(1).map(g.features)).batch(256),
-        "15x",
     ),
     "map(f, AUTOTUNE).batch(256)": Case(
         "rows",
         lambda d: d.map(features, AUTOTUNE).batch(256),
         lambda g, d: g.iterated(d.map(g.features)).batch(256),
-        "15x",
     ),
     "shuffle(10_000).batch(256)": Case(
         "rows",
         lambda d: d.shuffle(10_000).batch(256),
         lambda g, d: g.iterated(d.shuffle(1)).batch(256),
-        "15x",
     ),
     "filter(p).batch(256)": Case(
         "rows",
         lambda d: d.filter(lambda row: row["label"] > 0.5).batch(256),
         lambda g, d: g.iterated(d.filter(lambda row: row["label"] > 0.5)).batch(256),
-        "15x",
     ),
     "padded_batch(128)": Case(
         "sentences",
         lambda d: d.padded_batch(128),
         lambda g, d: g.iterated(d).batch(128, batch_fn=g.padded),
-        "10x",
     ),
     "ragged_batch(128)": Case(
         "sentences",
         lambda d: d.ragged_batch(128),
         lambda g, d: g.iterated(d).batch(128, batch_fn=g.ragged),
-        "10x",
     ),
     "bucket_by_sequence_length(...)": Case(
         "sentences",
@@ -99,37 +85,16 @@ CASES = {
             lambda row: tf.shape(row["tokens"])[0], BOUNDARIES, [128] * 6
         ),
         None,
-        "8x",
     ),
-    "batch(256) of sparse tensors": Case("sparse", lambda d: d.batch(256), None, "8x"),
+    "batch(256) of sparse tensors": Case("sparse", lambda d: d.batch(256), None),
     "map(with a branch, AUTOTUNE).batch(256)": Case(
         "rows",
         lambda d: d.map(branching, AUTOTUNE).batch(256),
         lambda g, d: g.iterated(d.map(lambda r: g.features(r) if r["label"] > 0.5 else r)).batch(
             256
         ),
-        "1.5x",
-    ),
-    "shuffle(1000).map(decode and crop a JPEG, AUTOTUNE).batch(32).prefetch(AUTOTUNE)": Case(
-        "jpegs",
-        lambda d: d.shuffle(1000).map(cropped, AUTOTUNE).batch(32).prefetch(AUTOTUNE),
-        lambda g, d: g.iterated(d.seed(1).shuffle().random_map(g.cropped), os.cpu_count()).batch(
-            32
-        ),
     ),
 }
-
-
-def _rows_in(batches: Iterable[Any]) -> int:
-    def rows(value: Any) -> int:
-        return (
-            int(value.dense_shape.numpy()[0]) if isinstance(value, tf.SparseTensor) else len(value)
-        )
-
-    return sum(
-        rows(batch["label"] if isinstance(batch, dict) else tf.nest.flatten(batch)[0])
-        for batch in batches
-    )
 
 
 def pipelines(folder: Path) -> None:
@@ -139,18 +104,15 @@ def pipelines(folder: Path) -> None:
         path = saved(folder, case.data, SOURCES.get(case.data))
         datasets = [
             case.steps(tfsnap.load(path)),
-            case.steps(tf.data.Dataset.load(path, reader_func=in_order)),
+            case.steps(tf.data.Dataset.load(path)),
         ]
         if case.in_grain:
             rows = grain_pipelines.source(folder, case.data, workload(case.data).columns)
             datasets.append(case.in_grain(grain_pipelines, rows))
-        counts: set[int] = set()
-        ours, stock, *grain = medians(
-            *(functools.partial(lambda d, c: c.add(_rows_in(d)), d, counts) for d in datasets)
-        )
-        assert len(counts) == 1, f"The contenders have given {counts} rows."
-        result = f"{stock / ours:.1f}x stock" + (f", {grain[0] / ours:.1f}x Grain" if grain else "")
-        report(f"`{name}`", f"{result} ({ours:.3f} s against stock's {stock:.2f} s)", case.target)
+        _, count = to_last_batch(datasets[0].__iter__)
+        ours, *theirs = medians(*(epoch(dataset, count) for dataset in datasets))
+        for peer, taken in zip(("stock", "Grain"), theirs, strict=False):
+            report(f"`{name}`, against {peer}", versus(ours, taken))
 
 
 def restore_late(folder: Path) -> None:
@@ -170,10 +132,8 @@ def restore_late(folder: Path) -> None:
         "Restore a filtered, shuffled and mapped pipeline, and read a batch: "
         "step 1,000,000 against step 100",
         f"{late / early:.2f}x the time ({late * 1000:.0f} ms)",
-        "at most 2x",
     )
     report(
         "Size of that state, with 10,000 rows in the buffer",
         f"{len(json.dumps(states[1])):,} bytes",
-        "82,000",
     )

@@ -7,7 +7,6 @@ import itertools
 import json
 import multiprocessing
 import shutil
-import statistics
 import subprocess
 import sysconfig
 import time
@@ -18,16 +17,12 @@ from typing import Any
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
-from absl import flags
 from tokenizers import Tokenizer
 
 import tfsnap
 from contenders import tokenizing
-from harness import REPEATS, medians, report, versus
+from harness import PEERS_PYTHON, REPEATS, median_of, medians, report, versus
 
-PEERS_PYTHON = flags.DEFINE_string(
-    "peers_python", ".venv-trainers/bin/python", "It has datasets, litdata and tokenizers."
-)
 _MEGABYTES, _FILES = 64, 4
 
 
@@ -97,16 +92,14 @@ def tokenize(folder: Path) -> None:
             seconds, count = run(files)
             times[name].append(seconds), counts.add(count), _tidy(folder)
         assert len(counts) == 1, counts
-        own = statistics.median(times.pop("tfsnap"))
-        for (name, taken), target in zip(times.items(), ("1x", "1x", "0.87x"), strict=True):
-            report(
-                f"Tokenise {kind}, against {name}", versus(own, statistics.median(taken)), target
-            )
+        own = median_of(times.pop("tfsnap"))
+        for name, taken in times.items():
+            report(f"Tokenise {kind}, against {name}", versus(own, median_of(taken)))
 
     start = time.perf_counter()
     job = tfsnap.distributed_save(tokens(_corpus(folder)["JSON Lines"]), folder / "out")
     next(iter(tfsnap.load(folder / "out").padded_batch(32)))
-    report("From `from_files` to the first batch", f"{time.perf_counter() - start:.1f} s", "5 s")
+    report("From `from_files` to the first batch", f"{time.perf_counter() - start:.1f} s")
     job.cancel(), _tidy(folder)
 
 
@@ -125,7 +118,7 @@ def tokenize_memory(folder: Path) -> None:
                 peak = max(peak, sum(process.memory_info().rss for process in processes) - idle)
             time.sleep(0.1)
         job.wait(), peaks.append(f"{peak / 1e6:.0f} MB"), _tidy(folder)
-    report("Peak memory with helpers, for that input and ten times it", " and ".join(peaks), "flat")
+    report("Peak memory with helpers, for that input and ten times it", " and ".join(peaks))
 
 
 def plain_python(folder: Path) -> None:
@@ -151,12 +144,10 @@ def plain_python(folder: Path) -> None:
     tidy = functools.partial(_tidy, folder)
     ours = _saver(folder, lambda: tfsnap.from_files(files, count_letters))
     own, one, two = medians(ours, loop, two_loops, tidy=tidy)
-    report("A function in pure Python, against a loop", versus(own, one), "1.7x")
-    report("The same, against a loop in each of two processes", versus(own, two), "")
+    report("A function in pure Python, against a loop", versus(own, one))
+    report("The same, against a loop in each of two processes", versus(own, two))
 
     many = _corpus(folder)["Parquet"] * 10
     ours = _saver(folder, lambda: tfsnap.from_files(many))
     times = medians(ours, lambda: [pq.read_table(file).num_rows for file in many], tidy=tidy)
-    report(
-        "640 MB of Parquet with no function, against pyarrow's reading it", versus(*times), "0.5x"
-    )
+    report("640 MB of Parquet with no function, against pyarrow's reading it", versus(*times))

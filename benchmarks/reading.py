@@ -34,7 +34,6 @@ def training(folder: Path) -> None:
         f"Training steps of {held / len(dataset) * 1e3:.0f} ms on all cores: fed by a shuffle, "
         "against batches in memory",
         f"{held / read:.2f}x",
-        "0.95x",
     )
 
 
@@ -46,7 +45,7 @@ def points(folder: Path) -> None:
         lambda: sum(len(dataset[i].shape) for i in indices),
         lambda: sum(len(tf.gather(held, i).shape) for i in indices),
     )
-    report("10,000 `dataset[i]` of tokens, against `tf.gather`", versus(ours, gathered), "3x")
+    report("10,000 `dataset[i]` of tokens, against `tf.gather`", versus(ours, gathered))
 
 
 def restore(folder: Path) -> None:
@@ -64,9 +63,8 @@ def restore(folder: Path) -> None:
     report(
         "Restore and read a shuffled batch: the last, against the first",
         f"{late / early:.2f}x the time ({late * 1000:.0f} ms)",
-        "at most 2x",
     )
-    report("Size of that checkpoint", f"{len(last.numpy()):,} bytes", "under 2 kB")
+    report("Size of that checkpoint", f"{len(last.numpy()):,} bytes")
 
 
 def _sorted_by_label(count: int) -> Callable[[], tf.data.Dataset]:
@@ -89,7 +87,6 @@ def shuffle(folder: Path) -> None:
         "100 sorted labels in 4.2 GB, batches of 256",
         f"{distinct[0]:.1f} labels in a batch (uniform: {distinct[1]:.1f}); "
         f"{spread[0] / spread[1]:.2f}x uniform's variance",
-        "nearly uniform",
     )
     tenth = saved(folder, "sorted-tenth", _sorted_by_label(count // 10))
     stored = sum(file.stat().st_size for file in Path(tenth, "chunks").iterdir())
@@ -103,7 +100,6 @@ def shuffle(folder: Path) -> None:
         report(
             f"Bytes that {hosts} hosts read of a shuffled 0.42 GB",
             ", ".join(ratios),
-            "1.5x" * (hosts == 4),
         )
 
 
@@ -126,9 +122,9 @@ def combine(folder: Path) -> None:
         epoch(tfsnap.load(pieces(100)).global_shuffle(1).batch(256), count),
         epoch(stock.batch(256).prefetch(AUTOTUNE), count),
     )
-    report("A shuffled mix of 4, against one shuffled snapshot", f"{one / four:.2f}x", "0.8x")
-    report("A shuffled list of 100, against one shuffled snapshot", f"{one / hundred:.2f}x", "0.8x")
-    report("That mix, against stock's `sample_from_datasets`", versus(four, sampled), "10x")
+    report("A shuffled mix of 4, against one shuffled snapshot", f"{one / four:.2f}x")
+    report("A shuffled list of 100, against one shuffled snapshot", f"{one / hundred:.2f}x")
+    report("That mix, against stock's `sample_from_datasets`", versus(four, sampled))
 
     lengths = np.random.default_rng(0).integers(1, 1000, 2000)
     documents = saved(
@@ -144,4 +140,4 @@ def combine(folder: Path) -> None:
         epoch(tfsnap.load(documents).pack(1024).take(rows).batch(32), rows),
         epoch(stock.take(rows // 32), rows),
     )
-    report("Pack 1M tokens, against stock's `unbatch().batch()`", versus(ours, theirs), "10x")
+    report("Pack 1M tokens, against stock's `unbatch().batch()`", versus(ours, theirs))

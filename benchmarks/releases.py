@@ -1,20 +1,10 @@
-"""Times the benchmarks' pipelines in this checkout and in another, which take turns.
-
-    python benchmarks/releases.py OTHER [WORD ...]
-
-OTHER is a checkout of another release, with its library built. Words choose among the pipelines.
-"""
-
-import os
-
-os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", CUDA_VISIBLE_DEVICES="")
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+"""Times pipelines in this checkout and in the one that `--release` names, which take turns."""
 
 import functools
+import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,10 +15,10 @@ import language
 import pipelines
 import tfsnap
 import training
-from harness import REPEATS, saved, workload
+from harness import REPEATS, report, saved, workload
 from workloads import WORKLOADS
 
-SERVE = flags.DEFINE_string("serve", "", "Be a contender, with the snapshots in this folder.")
+RELEASE = flags.DEFINE_string("release", "", "A checkout in which `make library` has run.")
 ITERATORS = {"iter": iter, "ResumableIterator": tfsnap.ResumableIterator}
 LEAST_SECONDS = 0.2  # Of one turn, which has several epochs if they are shorter.
 
@@ -61,9 +51,9 @@ def _cases(folder: Path) -> dict[str, Callable[[], tfsnap.Dataset]]:
     }
 
 
-def _serve(folder: Path) -> None:
+def serve(folder: str) -> None:
     """Answers each line with the seconds of an epoch, up to its last batch, and its batches."""
-    dataset_of = functools.lru_cache(1)(lambda name: _cases(folder)[name]())
+    dataset_of = functools.lru_cache(1)(lambda name: _cases(Path(folder))[name]())
     for line in sys.stdin:
         name, kind = line.rstrip("\n").split("\t")
         dataset, times = dataset_of(name), []
@@ -91,30 +81,23 @@ def _speed(contenders: list[subprocess.Popen[str]], name: str, kind: str) -> flo
     return statistics.median(theirs / ours for (theirs, _), (ours, _) in turns)
 
 
-def main(argv: list[str]) -> None:
-    if SERVE.value:
-        return _serve(Path(SERVE.value))
-    if len(argv) < 2 or not Path(argv[1], "python/tfsnap/_tfsnap_ops.so").exists():
-        raise app.UsageError("Name a checkout in which `make library` has run.")
-    with tempfile.TemporaryDirectory(prefix="tfsnap-bench-") as folder:
-        contenders = [
-            subprocess.Popen(
-                [sys.executable, __file__, f"--serve={folder}"],
-                env=os.environ | {"PYTHONPATH": str(Path(checkout, "python").absolute())},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-            for checkout in (argv[1], Path(__file__).parents[1])
-        ]
-        print("| Pipeline | " + " | ".join(ITERATORS) + " |\n|---|--:|--:|")
-        for name in _cases(Path(folder)):
-            if not argv[2:] or any(word in name for word in argv[2:]):
-                speeds = (f"{_speed(contenders, name, kind):.2f}x" for kind in ITERATORS)
-                print(f"| `{name}` | {' | '.join(speeds)} |", flush=True)
-        for contender in contenders:
-            contender.communicate()
-
-
-if __name__ == "__main__":
-    app.run(main)
+def releases(folder: Path) -> None:
+    if not RELEASE.value or not Path(RELEASE.value, "python/tfsnap/_tfsnap_ops.so").exists():
+        raise app.UsageError("Pass --release, with a checkout in which `make library` has run.")
+    here = Path(__file__).absolute().parent
+    contenders = [
+        subprocess.Popen(
+            [sys.executable, "-c", "import releases, sys; releases.serve(sys.argv[1])", folder],
+            cwd=here,
+            env=os.environ | {"PYTHONPATH": str(Path(checkout, "python").absolute())},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for checkout in (RELEASE.value, here.parent)
+    ]
+    for name in _cases(folder):
+        speeds = (f"{_speed(contenders, name, kind):.2f}x under `{kind}`" for kind in ITERATORS)
+        report(f"`{name}`, against the other release", ", ".join(speeds))
+    for contender in contenders:
+        contender.communicate()

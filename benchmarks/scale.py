@@ -27,13 +27,20 @@ for _ in range(3):
 print(min(taken))
 """
 _READ = "for _ in dataset.batch(batch): pass"
+_SHUFFLED = "tfsnap.ResumableIterator(tfsnap.load(path).global_shuffle(1).batch(batch))"
 _STEPS = {
     "save": (
         "shutil.rmtree(path, True); os.sync(); dataset = tfsnap.load(source).repeat(times)",
-        "tfsnap.distributed_save(dataset, path, compression=None).wait()",
+        "tfsnap.distributed_save(dataset, path).wait()",
     ),
+    "open": ("pass", "next(iter(tfsnap.load(path).batch(batch)))"),
     "read": ("dataset = tfsnap.load(path)", _READ),
     "shuffle": ("dataset = tfsnap.load(path).global_shuffle(1)", _READ),
+    "restore": (
+        f"old = {_SHUFFLED}; state = old.get_state(); del old; "
+        "state['examples'] = len(tfsnap.load(path)) // batch * 9 // 10 * batch",
+        f"new = {_SHUFFLED}; new.set_state(state); next(new)",
+    ),
 }
 
 
@@ -41,16 +48,15 @@ def tenfold(folder: Path) -> None:
     for name in MAIN:
         source, batch = saved(folder, name), workload(name).batch
         paths = {times: folder / f"{name}-{times}" for times in (1, 10)}
-        results = []
         for what, (prepare, code) in _STEPS.items():
             script = _TIMED.format(prepare=prepare, code=code)
             (short, few), (long, many) = (
                 memory(script, source, path, times, batch) for times, path in paths.items()
             )
-            results.append(f"{what}: {long / short:.1f}x the time, {few:.0f} and {many:.0f} MB")
+            result = f"{long / short:.1f}x the time ({long:.3f} s); {few:.0f} and {many:.0f} MB"
+            report(f"Ten times the {name}, against once: {what}", result)
         for path in paths.values():
             shutil.rmtree(path)
-        report(f"Ten times the {name}, against once", "; ".join(results), "11x, flat")
 
 
 def chunks(folder: Path) -> None:
@@ -88,10 +94,8 @@ def chunks(folder: Path) -> None:
         "Open 100,000 chunks and read an element, against one chunk",
         f"{many - few:.2f} s more; {extra:.0f} MB; a manifest of "
         f"{Path(root, 'tfsnap/manifest').stat().st_size / 1e6:.1f} MB",
-        "1 s",
     )
     report(
         "A follower's step to a new chunk, after 10 chunks and after 100,000",
         f"{early * 1e3:.2f} ms and {late * 1e3:.2f} ms",
-        "flat",
     )

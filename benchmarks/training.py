@@ -40,7 +40,6 @@ def backups(folder: Path) -> None:
     report(
         "Fashion-MNIST with a backup every 100 steps, against none",
         f"{backed_up / plain - 1:+.1%} of {plain:.1f} s",
-        "under 3%",
     )
 
     def stop_at(step: int) -> keras.callbacks.Callback:
@@ -62,7 +61,6 @@ def backups(folder: Path) -> None:
     report(
         "Resuming that `fit` at step 465 of 469, against step 5",
         f"{late / early:.2f}x the time ({late * 1000:.0f} ms)",
-        "1x",
     )
 
 

@@ -29,8 +29,8 @@ def pillow(folder: Path) -> None:
             remote.call("epoch", len(jpegs))  # Which starts its processes.
         epochs = (functools.partial(each.call, "epoch", len(jpegs)) for each in remotes)
         ours, loader, *grain = medians(*epochs)
-    report("A map with Pillow, against DataLoader", versus(ours, loader), "1x")
-    report("The same, against Grain's threads or processes", versus(ours, min(grain)), "1x")
+    report("A map with Pillow, against DataLoader", versus(ours, loader))
+    report("The same, against Grain's threads or processes", versus(ours, min(grain)))
 
 
 def footprint(folder: Path) -> None:
@@ -39,7 +39,7 @@ def footprint(folder: Path) -> None:
 
     programs = "import numpy", "import npsnap; npsnap.load"  # A name is imported at its first use.
     numpy, ours = medians(*(functools.partial(python, code) for code in programs))
-    report("Importing npsnap and `load`, against NumPy", f"{ours / numpy:.2f}x the time", "2.5x")
+    report("Importing npsnap and `load`, against NumPy", f"{ours / numpy:.2f}x the time")
     npsnap.save(in_memory(workload("tokens").columns), folder / "footprint").wait()
     peak = int(python(_READER, folder / "footprint")) / 1000
-    report("Peak memory of a process that reads tokens in order", f"{peak:.0f} MB", "150 MB")
+    report("Peak memory of a process that reads tokens in order", f"{peak:.0f} MB")

@@ -38,7 +38,7 @@ def _tidy(folder: Path) -> Callable[[], None]:
 
 def _ours(folder: Path, dataset: tf.data.Dataset, address: str | None) -> Callable[[], None]:
     def run() -> None:
-        job = tfsnap.distributed_save(dataset, _fresh(folder), address, compression=None)
+        job = tfsnap.distributed_save(dataset, _fresh(folder), address)
         job.wait()
         assert job.progress().elements == len(dataset)
 
@@ -48,7 +48,7 @@ def _ours(folder: Path, dataset: tf.data.Dataset, address: str | None) -> Callab
 def _stock(folder: Path, dataset: tf.data.Dataset, address: str) -> Callable[[], None]:
     def run() -> None:
         path = _fresh(folder)
-        tf.data.experimental.distributed_save(dataset, str(path), address, compression=None)
+        tf.data.experimental.distributed_save(dataset, str(path), address)
         while not (path / "DONE").exists():
             assert not (path / "ERROR").exists()
             time.sleep(0.01)
@@ -79,7 +79,6 @@ def save(folder: Path) -> None:
             report(
                 f"Save {name} on two workers, against stock",
                 versus(ours, stock),
-                "5x" if name == "rows" else "2x",
             )
 
 
@@ -92,7 +91,7 @@ def ragged(folder: Path) -> None:
         _ours(folder, tf.data.Dataset.from_tensor_slices(even), None),
         tidy=_tidy(folder),
     )
-    report("Save ragged rows, against the same bytes dense", versus(ours, dense), "0.5x")
+    report("Save ragged rows, against the same bytes dense", versus(ours, dense))
 
 
 def costly(folder: Path) -> None:
@@ -103,14 +102,11 @@ def costly(folder: Path) -> None:
     report(
         "A costly map on all cores: saved, against merely iterated",
         f"{iterating / saving:.2f}x ({saving:.2f} s against {iterating:.2f} s)",
-        "0.85x",
     )
     dataset = tf.data.Dataset.range(1920).shuffle(1920).map(_costly)
     with service(2, _fresh(folder)) as two, service(1, _fresh(folder)) as one:
         both, single = medians(_ours(folder, dataset, two), _ours(folder, dataset, one))
-        report(
-            "A costly map after a shuffle: two workers, against one", versus(both, single), "1.7x"
-        )
+        report("A costly map after a shuffle: two workers, against one", versus(both, single))
 
 
 def follow(folder: Path) -> None:
@@ -137,7 +133,6 @@ def follow(folder: Path) -> None:
     report(
         "From producing the first batch to reading it, in a save of two months",
         f"{waited:.2f} s",
-        "2 s",
     )
 
 
@@ -166,14 +161,13 @@ def slices(folder: Path) -> None:
         ),
         tidy=tidy,
     )
-    report("Append and merge 512 MB, against one `SaveSlices`", versus(ours, stock), "1.5x")
+    report("Append and merge 512 MB, against one `SaveSlices`", versus(ours, stock))
     few, many = medians(
         append(1000, piece[:8], merge=False), append(10_000, piece[:8], merge=False)
     )
     report(
         "10,000 small appends, against 1,000",
         f"{many / few:.1f}x the time ({many:.2f} s)",
-        "at most 10x",
     )
     code = (
         "count, size = int(sys.argv[2]), 4 << 20\n"
@@ -187,5 +181,4 @@ def slices(folder: Path) -> None:
     report(
         "Extra memory to append and merge 0.2 GB and 2 GB in 16 MB slices",
         "{:.0f} MB and {:.0f} MB".format(*extra),
-        "150 MB",
     )

@@ -13,13 +13,13 @@ class Entry(NamedTuple):
 CONTENDERS = {
     "Npsnap": Entry("numpy_snapshots", "npsnap"),
     "Tfsnap": Entry("tf_data", "tfsnap"),
-    "TfsnapSnappy": Entry("tf_data", "tfsnap, snappy"),
     "Stock": Entry("tf_data", "stock"),
-    "StockSnappy": Entry("tf_data", "stock, snappy"),
     "TfRecord": Entry("tf_data", "TFRecord"),
     "Grain": Entry("array_record_grain", "Grain"),
     "LitData": Entry("lit_data", "litData", apart=True),
     "Lance": Entry("arrow", "Lance", apart=True),
     "HuggingFace": Entry("arrow", "datasets", apart=True),
+    "Stateful": Entry("arrow", "torchdata", apart=True),
+    "Zephon": Entry("zephon_pipeline", "Zephon", apart=True),
     "Limit": Entry("limit", "limit"),
 }

@@ -34,7 +34,7 @@ class Grain(Contender):
     def writer(self, columns: Columns) -> Callable[[], Any]:
         def write() -> None:
             self.path.mkdir()
-            file = ArrayRecordWriter(str(self.path / "data"), "group_size:1,uncompressed")
+            file = ArrayRecordWriter(str(self.path / "data"), "group_size:1")
             for row in zip(*columns.values(), strict=True):
                 file.write(b"".join(v if isinstance(v, bytes) else v.tobytes() for v in row))
             file.close()

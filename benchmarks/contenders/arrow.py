@@ -1,4 +1,4 @@
-"""Lance and Hugging Face datasets, which both hold Arrow tables."""
+"""Lance, Hugging Face datasets and a loader over those, which all read Arrow tables."""
 
 import functools
 import itertools
@@ -10,14 +10,15 @@ import datasets
 import lance
 import numpy as np
 import pyarrow as pa
+from torchdata.stateful_dataloader import StatefulDataLoader
 
-from contenders.base import Contender
+from contenders.base import Contender, resumer_of_loader
 from workloads import Columns
 
 datasets.disable_progress_bars()
 
 
-def _as_table(columns: Columns) -> pa.Table:
+def as_table(columns: Columns) -> pa.Table:
     """Tensors of one shape are flat lists of a fixed size, which both read fastest."""
 
     def array(column: Any) -> pa.Array:
@@ -68,7 +69,7 @@ class Lance(_Table):
     """It scans in order, and shuffles by taking a permutation's rows, as its samplers do."""
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
-        return functools.partial(lance.write_dataset, _as_table(columns), self.path)
+        return functools.partial(lance.write_dataset, as_table(columns), self.path)
 
     def setups(self) -> Sequence[Any]:
         """The batches that one call takes."""
@@ -103,7 +104,7 @@ class HuggingFace(_Table):
     """Its files are mapped into memory, and the "arrow" format hands out slices of them."""
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
-        return functools.partial(datasets.Dataset(_as_table(columns)).save_to_disk, self.path)
+        return functools.partial(datasets.Dataset(as_table(columns)).save_to_disk, self.path)
 
     def setups(self) -> Sequence[Any]:
         """A shuffle of the indices, or of an iterable's shards and a buffer."""
@@ -135,3 +136,39 @@ class HuggingFace(_Table):
         self.setup, rows = "indices", slice(steps * self.batch, (steps + 1) * self.batch)
         expected = next(itertools.islice(self.batches(shuffled=True), steps, None))
         return lambda: _as_arrays(self._opened_as(shuffled=True)[rows]), expected
+
+
+class _Batches:
+    """For a DataLoader, which fetches a batch's rows with one call."""
+
+    def __init__(self, dataset: Any):
+        self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitems__(self, indices: list[int]) -> Columns:
+        return _as_arrays(self._dataset[indices])
+
+
+class Stateful(HuggingFace):
+    """torchdata's StatefulDataLoader, over the files of `datasets`."""
+
+    def setups(self) -> Sequence[Any]:
+        """Worker processes."""
+        return [0, os.cpu_count()]
+
+    def batches(self, shuffled: bool) -> StatefulDataLoader:
+        return StatefulDataLoader(
+            _Batches(self._opened_as(shuffled=False)),
+            self.batch,
+            shuffle=shuffled,
+            num_workers=self.setup,
+            collate_fn=dict,
+        )
+
+    def indexable(self) -> None:
+        """It has no index of its own."""
+
+    def resumer(self, steps: int) -> tuple[Callable[[], Any], Any]:
+        return resumer_of_loader(lambda: self.batches(shuffled=True), steps)

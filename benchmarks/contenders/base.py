@@ -34,7 +34,7 @@ def digests(columns: Columns) -> Iterator[int]:
 def touch(batch: Any) -> None:
     """Reads every byte of a batch, as cheaply as its form allows. A mapped file is so read too."""
     if isinstance(batch, np.ndarray) and batch.dtype.kind != "O":
-        np.maximum.reduce(batch, None)
+        np.maximum.reduce(batch, None, initial=0)
     elif isinstance(batch, (dict, tuple)):
         for part in batch.values() if isinstance(batch, dict) else batch:
             touch(part)
@@ -42,8 +42,26 @@ def touch(batch: Any) -> None:
         b"".join(batch if isinstance(batch, list) else batch.flat)
     elif isinstance(batch, (bytes, memoryview)):
         zlib.adler32(batch)
+    elif hasattr(batch, "dense_shape"):
+        touch((batch.indices, batch.values))
     else:  # A scalar or a tensor, which in TensorFlow may be ragged.
         touch(np.asarray(getattr(batch, "flat_values", batch)))
+
+
+def resumer_of_loader(new_loader: Callable[[], Any], steps: int) -> tuple[Callable[[], Any], Any]:
+    """`Contender.resumer`, for a loader that has `state_dict` and `load_state_dict`."""
+    loader = new_loader()
+    iterator = iter(loader)
+    for _ in range(steps):
+        next(iterator)
+    state = loader.state_dict()
+
+    def resume() -> Any:
+        restored = new_loader()
+        restored.load_state_dict(state)
+        return next(iter(restored))
+
+    return resume, next(iterator)
 
 
 class Contender(abc.ABC):
@@ -153,9 +171,14 @@ class Contender(abc.ABC):
             assert not self.keeps_order or np.array_equal(got, expected), "It is out of order."
             self._ordered = got
 
-    def read(self, shuffled: bool) -> None:
-        batches = sum(1 for _ in map(touch, self._epoch(shuffled)))
+    def read(self, shuffled: bool) -> float:
+        """The seconds to the last batch."""
+        start = end = time.perf_counter()
+        batches = 0
+        for _ in map(touch, self._epoch(shuffled)):
+            batches, end = batches + 1, time.perf_counter()
         assert batches >= self.count / self.batch, "Batches are missing."
+        return end - start
 
     def first_batch(self) -> float:
         self.setup, start = self._best["start"], time.perf_counter()

@@ -9,7 +9,7 @@ from typing import Any
 import litdata
 from torch.utils.data import default_collate
 
-from contenders.base import Contender
+from contenders.base import Contender, resumer_of_loader
 from workloads import Columns
 
 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -79,15 +79,4 @@ class LitData(Contender):
         return _as_lists(rows) if self.variable else default_collate(rows)
 
     def resumer(self, steps: int) -> tuple[Callable[[], Any], Any]:
-        loader = self.batches(shuffled=True)
-        iterator = iter(loader)
-        for _ in range(steps):
-            next(iterator)
-        state = loader.state_dict()
-
-        def resume() -> Any:
-            restored = self.batches(shuffled=True)
-            restored.load_state_dict(state)
-            return next(iter(restored))
-
-        return resume, next(iterator)
+        return resumer_of_loader(lambda: self.batches(shuffled=True), steps)

@@ -119,7 +119,7 @@ class GrainThreads(_Map):
         import grain
         from array_record.python.array_record_module import ArrayRecordWriter
 
-        file = ArrayRecordWriter(str(path), "group_size:1,uncompressed")
+        file = ArrayRecordWriter(str(path), "group_size:1")
         for picture in pictures:
             file.write(picture)
         file.close()

@@ -59,12 +59,11 @@ class _TfData(Contender):
 
 
 class Tfsnap(_TfData):
-    compression: str | None = None
     syncs = True
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
         dataset = in_memory(columns)
-        return lambda: tfsnap.distributed_save(dataset, self.path, None, self.compression).wait()
+        return lambda: tfsnap.distributed_save(dataset, self.path).wait()
 
     def batches(self, shuffled: bool) -> tf.data.Dataset:
         dataset = tfsnap.load(self.path)
@@ -88,20 +87,14 @@ class Tfsnap(_TfData):
         return resume, next(iterator)
 
 
-class TfsnapSnappy(Tfsnap):
-    compression = "AUTO"
-
-
 class Stock(_TfData):
     """Writes with `Dataset.save`. It may also read tfsnap's copy, a distributed snapshot."""
 
-    compression: str | None = None
-    distributed = "Tfsnap"
     keeps_order = False
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
         dataset = in_memory(columns)
-        return lambda: dataset.save(str(self.path), self.compression)
+        return lambda: dataset.save(str(self.path))
 
     def setups(self) -> Sequence[Any]:
         readers = ("saved", "distributed", "distributed, in order")
@@ -109,17 +102,12 @@ class Stock(_TfData):
 
     def batches(self, shuffled: bool) -> tf.data.Dataset:
         reader, calls = self.setup
-        path = self.path if reader == "saved" else self.path.with_name(self.distributed)
+        path = self.path if reader == "saved" else self.path.with_name("Tfsnap")
         reader_func = in_order if "order" in reader else None
-        dataset = tf.data.Dataset.load(str(path), None, self.compression, reader_func)
+        dataset = tf.data.Dataset.load(str(path), reader_func=reader_func)
         if shuffled:
             dataset = dataset.shuffle(_SHUFFLE_BUFFER, seed=1)
         return dataset.batch(self.batch, num_parallel_calls=calls).prefetch(AUTOTUNE)
-
-
-class StockSnappy(Stock):
-    compression = "SNAPPY"
-    distributed = "TfsnapSnappy"
 
 
 class TfRecord(_TfData):
