@@ -18,7 +18,7 @@ import tfsnap
 from harness import report
 from tfsnap._write import service
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from simulation.disk import Faults
 from simulation.save import Save
 

@@ -19,7 +19,7 @@ import tfsnap
 from harness import epoch, medians, report, saved, workload
 from npsnap._fs import s3_connection
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 from gcs_server import GcsServer
 from minio_server import Minio

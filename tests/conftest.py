@@ -6,7 +6,7 @@ import pytest
 
 import fork_server
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("common")
 
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", CUDA_VISIBLE_DEVICES="")
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1"  # Some tests read the warnings.

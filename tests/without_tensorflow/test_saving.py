@@ -1,4 +1,4 @@
-"""`npsnap.save`. Its coordinator is tfsnap's, whose logic tests/simulation covers."""
+"""`npsnap.save`. Its coordinator is tfsnap's, whose logic tests/support/simulation covers."""
 
 import json
 
