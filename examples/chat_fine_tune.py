@@ -8,14 +8,12 @@ any time, and start it again, with any number of processes that divides --global
 """
 
 import argparse
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import transformers
-from transformers.trainer_utils import get_last_checkpoint
 
 import npsnap
 from npsnap.huggingface import TrainerMixin
@@ -27,8 +25,8 @@ def load_chats(files: list[str], tokenizer: Any, snapshot: Path, length: int) ->
     def tokens_of(messages: list[Any], **options: bool) -> list[int]:
         return tokenizer.apply_chat_template(messages, return_dict=False, **options)
 
-    def tokenize(line: str) -> dict[str, np.ndarray]:
-        messages = json.loads(line)["messages"]
+    def tokenize(record: dict[str, Any]) -> dict[str, np.ndarray]:
+        messages = record["messages"]
         tokens = tokens_of(messages)
         loss_mask = np.zeros(len(tokens), bool)  # Only the assistant's answers are learned.
         for turn, message in enumerate(messages):
@@ -79,7 +77,7 @@ def main() -> None:
     )
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype="float32")
     trainer = Trainer(model, arguments, train_dataset=train, eval_dataset=held_out)
-    trainer.train(resume_from_checkpoint=get_last_checkpoint(options.output))
+    trainer.train(resume_from_checkpoint=any(options.output.glob("*/trainer_state.json")))
 
 
 if __name__ == "__main__":

@@ -34,16 +34,44 @@ def test_the_readme(tmp_path, monkeypatch):
     run_snippets(ROOT / "README.md", tmp_path, monkeypatch)
 
 
-PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
+# tests/trainers runs the pages that need Transformers.
+PAGES = [
+    page
+    for page in sorted(ROOT.glob("docs/*.md"))
+    if "```python" in page.read_text() and "npsnap.huggingface import" not in page.read_text()
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page(page, tmp_path, monkeypatch, processes):
+    monkeypatch.chdir(tmp_path)
     if page.name == "frameworks.md":  # It configures TensorFlow, and so needs a new process.
-        monkeypatch.chdir(tmp_path)
         processes.run(snippets_of(page), header="")
+    elif page.name == "graphs.md":  # Its second program has TensorFlow alone.
+        saving, reading = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+        exec(saving, {})
+        processes.run(f"{reading}import sys\nassert 'npsnap' not in sys.modules", header="")
     else:
         run_snippets(page, tmp_path, monkeypatch)
+
+
+def test_each_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page, anchor)
+
+
+def test_each_message_in_the_docs_is_in_the_source():
+    files = (f for top in ("python", "core") for f in (ROOT / top).rglob("*.[pc][yc]"))
+    source = re.sub(r'"\s+f?"', "", "".join(file.read_text() for file in files))
+    quoted = re.findall(r"^\| `(.*?)` \|", (ROOT / "docs/messages.md").read_text(), re.MULTILINE)
+    assert len(quoted) > 20 and [words for words in quoted if words not in source] == []
 
 
 PUBLIC = [f"tfsnap.{name}" for name in (*tfsnap.__all__, "keras.BackupAndRestore")]

@@ -15,7 +15,6 @@ import tfsnap
 from common import Dataset, GatedSave, check_restores_at_every_step, ints, strategy_of
 
 
-@functools.cache
 @pytest.fixture(params=["default", "one", 3])
 def strategy(request):
     return strategy_of(request.param)

@@ -1,5 +1,6 @@
 """What the tests have in common."""
 
+import functools
 import itertools
 import json
 import subprocess
@@ -243,6 +244,7 @@ class Processes:
             process.stdout.close()
 
 
+@functools.cache
 def strategy_of(replicas):
     if replicas == "default":
         return tf.distribute.get_strategy()

@@ -195,6 +195,10 @@ def mistakes(data, folder):
     with pytest.raises(npsnap.errors.FailedPreconditionError, match="another snapshot"):
         other = save_examples(folder / "other", EXAMPLES)
         trainer(npsnap.load(other).global_shuffle(1).pack_examples(16), max_steps=3).train(first)
+    (folder / "checkpoint-2/trainer_state.json").write_text('{"global_step": 2, "epo')
+    (folder / "log").unlink()
+    trainer(packed, max_steps=3).train(resume_from_checkpoint=True)
+    assert sorted(steps_in(folder / "log")) == [1, 2]
     (folder / "checkpoint-1/trainer_state.json").unlink()
     with pytest.raises(ValueError, match="does not say where the data goes on"):
         trainer(packed, max_steps=3).train(first)

@@ -42,6 +42,7 @@ class TrainerMixin(CountingRowsOnce):
     state: Any
     data_collator: Any
     eval_dataset: Any
+    _saved: dict[str, Any] | None
 
     def __init__(self, *args: Any, **keywords: Any):
         base: Any = super()
@@ -173,18 +174,16 @@ class TrainerMixin(CountingRowsOnce):
     def _steps_in(self, epoch: int) -> int:
         return max(math.ceil(self._batches_in(epoch) / self.args.gradient_accumulation_steps), 1)
 
-    def _inner_training_loop(
-        self, *args: Any, resume_from_checkpoint: str | None = None, **keywords: Any
-    ) -> Any:
-        self._saved = (
-            saved_in(resume_from_checkpoint)
-            if pipeline_of(self.train_dataset) and not self.args.ignore_data_skip
-            else None
-        )
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **keywords: Any) -> Any:
+        """As Trainer's. `resume_from_checkpoint=True` passes over one that a crash has cut short."""
+        checkpoint, self._saved = resume_from_checkpoint, None
+        if checkpoint is True:
+            checkpoint = _last_whole_checkpoint(self.args.output_dir) or True
+        is_path = checkpoint and checkpoint is not True
+        if is_path and pipeline_of(self.train_dataset) and not self.args.ignore_data_skip:
+            self._saved = _saved_in(checkpoint)
         self._lengths = dict(self._saved["lengths"]) if self._saved else {}
-        return super()._inner_training_loop(
-            *args, resume_from_checkpoint=resume_from_checkpoint, **keywords
-        )  # type: ignore[misc]
+        return super().train(checkpoint, *args, **keywords)  # type: ignore[misc]
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> tuple[Any, ...]:
         if dataloader is not self._loader:
@@ -239,17 +238,28 @@ class TrainerMixin(CountingRowsOnce):
         super()._save_checkpoint(*args, **keywords)  # type: ignore[misc]
 
 
-def saved_in(checkpoint: str | None) -> dict[str, Any] | None:
+def _trainer_state(checkpoint: str | Path) -> dict[str, Any]:
+    """Empty if the checkpoint is unfinished, since Trainer writes this file last."""
+    try:
+        return dict(json.loads(Path(checkpoint, "trainer_state.json").read_bytes()))
+    except (FileNotFoundError, json.JSONDecodeError):
+        return {}
+
+
+def _last_whole_checkpoint(output: str) -> str | None:
+    folders = Path(output).glob("checkpoint-*")
+    steps = {state["global_step"]: str(f) for f in folders if (state := _trainer_state(f))}
+    return steps[max(steps)] if steps else None
+
+
+def _saved_in(checkpoint: str) -> dict[str, Any]:
     """What the mixin has put into a checkpoint."""
-    if checkpoint is None:
-        return None
-    path = Path(checkpoint, "trainer_state.json")
-    state = json.loads(path.read_text()) if path.exists() else {}
+    state = _trainer_state(checkpoint)
     saved: dict[str, Any] | None = (state.get("stateful_callbacks") or {}).get(_KEY)
     if saved is None or saved["version"] != 1:
         raise ValueError(
-            f"{path} does not say where the data goes on. It is unfinished, or from a run with "
-            "another dataset or a later release. Resume from another checkpoint, or set "
+            f"{checkpoint} does not say where the data goes on. It is unfinished, or from a run "
+            "with another dataset or a later release. Resume from another checkpoint, or set "
             "`ignore_data_skip` to begin an epoch anew."
         )
     return saved

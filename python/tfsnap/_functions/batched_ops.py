@@ -1,7 +1,7 @@
 """For each op with a batched form, how it is run on stacked tensors.
 
 A rule may fail at run time where the rows would not: they are then done one by one. It must never
-succeed with another result. tests/pipelines/test_batched_functions.py compares each op here with stock.
+succeed with another result. A test compares each op here with stock.
 """
 
 import dataclasses
