@@ -52,7 +52,7 @@ void Check(const absl::Status& status) {
 }
 
 void RaiseAfterCall(nb::handle error) {
-  Errand::End();
+  CancelScope::End();
   Py_XDECREF(std::exchange(raised, error.inc_ref().ptr()));
 }
 

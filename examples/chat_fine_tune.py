@@ -25,7 +25,7 @@ def load_chats(files: list[str], tokenizer: Any, snapshot: Path, length: int) ->
     def tokens_of(messages: list[Any], **options: bool) -> list[int]:
         return tokenizer.apply_chat_template(messages, return_dict=False, **options)
 
-    def tokenize(record: dict[str, Any]) -> dict[str, np.ndarray]:
+    def tokenize(record: dict[str, Any]) -> dict[str, list[Any]]:
         messages = record["messages"]
         tokens = tokens_of(messages)
         loss_mask = np.zeros(len(tokens), bool)  # Only the assistant's answers are learned.
@@ -33,7 +33,7 @@ def load_chats(files: list[str], tokenizer: Any, snapshot: Path, length: int) ->
             if message["role"] == "assistant":
                 begin = len(tokens_of(messages[:turn], add_generation_prompt=True))
                 loss_mask[begin : len(tokens_of(messages[: turn + 1]))] = True
-        return {"input_ids": np.array(tokens, np.int32), "loss_mask": loss_mask}
+        return {"input_ids": tokens, "loss_mask": loss_mask.tolist()}
 
     # All processes may call this. One writes, and a finished snapshot is left as it is.
     npsnap.save(npsnap.from_files(files, tokenize), snapshot, resume=True).wait()

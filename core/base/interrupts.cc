@@ -10,7 +10,7 @@ namespace tfsnap {
 namespace {
 
 thread_local bool in_background = false;
-thread_local Errand* errand = nullptr;
+thread_local CancelScope* scope = nullptr;
 
 absl::Status Interrupted() {
   return absl::CancelledError("Interrupted by Ctrl-C.");
@@ -21,9 +21,9 @@ absl::Status Interrupted() {
 CtrlC::CtrlC() : watch_(in_background ? nullptr : host::WatchSignals()) {}
 
 absl::Status CtrlC::Check() {
-  TFSNAP_TRY(Errand::Check());
+  TFSNAP_TRY(CancelScope::Check());
   if (!watch_ || !watch_->EndsWait()) return absl::OkStatus();
-  Errand::End();
+  CancelScope::End();
   return Interrupted();
 }
 
@@ -32,27 +32,27 @@ InBackground::InBackground(bool set) : before_(in_background) {
 }
 InBackground::~InBackground() { in_background = before_; }
 
-Errand::Errand(std::function<bool()> is_unwanted)
+CancelScope::CancelScope(std::function<bool()> is_unwanted)
     : is_unwanted_(std::move(is_unwanted)),
-      outer_(std::exchange(errand, this)) {}
-Errand::~Errand() { errand = outer_; }
+      outer_(std::exchange(scope, this)) {}
+CancelScope::~CancelScope() { scope = outer_; }
 
-absl::Status Errand::Check() {
-  if (errand && errand->ended_) return Interrupted();
-  return errand && errand->is_unwanted_()
+absl::Status CancelScope::Check() {
+  if (scope && scope->ended_) return Interrupted();
+  return scope && scope->is_unwanted_()
              ? absl::CancelledError("The read was cancelled.")
              : absl::OkStatus();
 }
 
-void Errand::End() {
-  if (errand) errand->ended_ = true;
+void CancelScope::End() {
+  if (scope) scope->ended_ = true;
 }
 
-bool Errand::IsUnderway() { return errand; }
+bool CancelScope::IsUnderway() { return scope; }
 
 absl::Status WaitInSteps(
     absl::FunctionRef<bool(std::chrono::milliseconds)> wait_for) {
-  TFSNAP_TRY(Errand::Check());
+  TFSNAP_TRY(CancelScope::Check());
   for (std::optional<CtrlC> ctrl_c;
        !wait_for(std::chrono::milliseconds(100));) {
     if (!ctrl_c) ctrl_c.emplace();

@@ -31,7 +31,7 @@ class CtrlC {
   CtrlC();
 
   // Cancelled if the signal has come and is to end the wait, or if the thread's
-  // Errand is over.
+  // CancelScope is over.
   absl::Status Check();
 
  private:
@@ -51,11 +51,11 @@ class InBackground {
 
 // Work of this thread with several waits in it, such as the reads of a batch.
 // Once Ctrl-C has ended one of them, or `is_unwanted` holds, they all end.
-class Errand {
+class CancelScope {
  public:
-  explicit Errand(std::function<bool()> is_unwanted);
-  ~Errand();
-  Errand(const Errand&) = delete;
+  explicit CancelScope(std::function<bool()> is_unwanted);
+  ~CancelScope();
+  CancelScope(const CancelScope&) = delete;
 
   // Cancelled if this thread has one, and it is over.
   static absl::Status Check();
@@ -66,11 +66,12 @@ class Errand {
 
  private:
   const std::function<bool()> is_unwanted_;
-  Errand* const outer_;
+  CancelScope* const outer_;
   bool ended_ = false;
 };
 
-// Calls `wait_for` until it gives true, or Ctrl-C comes, or the Errand is over.
+// Calls `wait_for` until it gives true, or Ctrl-C comes, or the CancelScope is
+// over.
 absl::Status WaitInSteps(
     absl::FunctionRef<bool(std::chrono::milliseconds)> wait_for);
 // The same, for a lock whose holder may be waiting for a store.

@@ -24,30 +24,30 @@ TEST(CtrlC, LeavesTheBackgroundAlone) {
   EXPECT_TRUE(Fails(CtrlC().Check(), Code::kCancelled));
 }
 
-TEST(Errand, EndsAllItsWaitsAfterOneCtrlC) {
+TEST(CancelScope, EndsAllItsWaitsAfterOneCtrlC) {
   {
-    const Errand errand(NeverCancelled);
+    const CancelScope scope(NeverCancelled);
     PressCtrlC();
     EXPECT_TRUE(Fails(CtrlC().Check(), Code::kCancelled));
     EXPECT_TRUE(
         Fails(WaitInSteps([](auto) { return true; }), Code::kCancelled));
   }
-  EXPECT_TRUE(Errand::Check().ok());
+  EXPECT_TRUE(CancelScope::Check().ok());
 }
 
-TEST(Errand, HidesAnOuterOneWhileItLasts) {
-  const Errand unwanted([] { return true; });
+TEST(CancelScope, HidesAnOuterOneWhileItLasts) {
+  const CancelScope unwanted([] { return true; });
   {
-    const Errand inner(NeverCancelled);
-    EXPECT_TRUE(Errand::Check().ok());
+    const CancelScope inner(NeverCancelled);
+    EXPECT_TRUE(CancelScope::Check().ok());
   }
-  EXPECT_TRUE(Fails(Errand::Check(), Code::kCancelled));
+  EXPECT_TRUE(Fails(CancelScope::Check(), Code::kCancelled));
 }
 
-TEST(Errand, BelongsToOneThread) {
-  const Errand unwanted([] { return true; });
-  EXPECT_TRUE(Errand::IsUnderway());
-  const Thread other("test", [] { EXPECT_FALSE(Errand::IsUnderway()); });
+TEST(CancelScope, BelongsToOneThread) {
+  const CancelScope unwanted([] { return true; });
+  EXPECT_TRUE(CancelScope::IsUnderway());
+  const Thread other("test", [] { EXPECT_FALSE(CancelScope::IsUnderway()); });
 }
 
 TEST(LockInSteps, WaitsForTheHolderUnlessCtrlCComes) {

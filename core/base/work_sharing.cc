@@ -31,7 +31,7 @@ void ForEachOn(ThreadPool& pool, int64_t count, int threads,
   for (int64_t i = 1; i < std::min<int64_t>(count, threads); ++i) {
     pool.Schedule([progress, work] {
       const InBackground background;
-      const Errand errand([&] { return progress->is_unwanted.load(); });
+      const CancelScope scope([&] { return progress->is_unwanted.load(); });
       work();
     });
   }

@@ -17,7 +17,7 @@ class WorkSharing {
 
   // Calls `body` for runs of at most `longest` numbers, which cover those below
   // `count`. It uses this thread and some of the pool's, up to `threads` in
-  // all. They share the caller's Errand.
+  // all. They share the caller's CancelScope.
   void Run(int64_t count, int threads, int64_t longest, ThreadPool& pool,
            const Body& body);
 

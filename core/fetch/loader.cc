@@ -49,7 +49,7 @@ size_t Loader::LoadAhead(absl::Span<const RowsInRead> by_read) {
     threads_->pool->Schedule([this, gate = gate_, weak = std::weak_ptr(read)] {
       const std::shared_lock inside(gate->mu);
       const InBackground background;
-      const Errand errand([&] { return gate->closed.load(); });
+      const CancelScope scope([&] { return gate->closed.load(); });
       const auto alive = gate->closed ? nullptr : weak.lock();
       if (alive) Load(alive.get()).IgnoreError();
     });

@@ -78,10 +78,9 @@ absl::StatusOr<std::shared_ptr<const ChunkIndex>> Chunk::Index() {
   if (is_gone()) {
     return FailedPrecondition(
         "The iterator cannot go on from this state without a snapshot that is "
-        "no longer in the list. "
-        "A `filter`, a packer or a buffer of batches has looked at its rows. "
-        "Keep it in the list "
-        "until this epoch has ended, or start a new epoch.");
+        "no longer in the list. A `filter`, a `flat_map`, a packer or a buffer "
+        "of batches has to look at its rows again. Keep it in the list until "
+        "this epoch has ended, or start a new epoch.");
   }
   TFSNAP_ASSIGN(const auto lock, LockInSteps(mu_));
   if (!ours()) {

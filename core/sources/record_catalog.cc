@@ -88,8 +88,8 @@ class Indexing {
   absl::Status ForEachFile(size_t threads, const Step& step) {
     const auto body = [&](size_t i) {
       const InBackground background;
-      const Errand errand([&] { return is_cancelled_.load(); });
-      TFSNAP_TRY(Errand::Check());
+      const CancelScope scope([&] { return is_cancelled_.load(); });
+      TFSNAP_TRY(CancelScope::Check());
       if (files_[i].summary || has_failed_) return absl::OkStatus();
       const absl::Status status = InRecordFile(files_[i].path, step(files_[i]));
       if (!status.ok()) has_failed_ = true;
@@ -123,7 +123,7 @@ class Indexing {
     while (!folder_.TryClaim(file.version, &claim) &&
            timing::Now() < deadline) {
       if (!waits) return absl::OkStatus();
-      TFSNAP_TRY(Errand::Check());
+      TFSNAP_TRY(CancelScope::Check());
       absl::SleepFor(absl::Milliseconds(20));
     }
     if (file.Find(folder_)) {
@@ -132,7 +132,7 @@ class Indexing {
     }
     return file.Build(folder_, [&](int64_t bytes) {
       done_ += bytes;
-      return Errand::Check();
+      return CancelScope::Check();
     });
   }
 

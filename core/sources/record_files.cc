@@ -139,7 +139,7 @@ absl::StatusOr<std::string> VersionOfFile(const std::string& path,
 absl::StatusOr<std::string> SampleFiles(const std::vector<std::string>& paths) {
   std::vector<uint64_t> hashes(paths.size());
   TFSNAP_TRY(ParallelFor(paths.size(), [&](size_t i) {
-    TFSNAP_TRY(Errand::Check());
+    TFSNAP_TRY(CancelScope::Check());
     const absl::StatusOr<uint64_t> hash = SampleFile(paths[i]);
     hashes[i] = hash.value_or(0);
     // `ignore_errors` passes over a missing file.

@@ -35,7 +35,7 @@ class Functions {
     return InvalidArgument("This host has no datasets of its own.");
   }
 
-  // Makes the calls fail soon that do not end with their thread's Errand.
+  // Makes the calls fail soon that do not end with their thread's CancelScope.
   virtual void Cancel() {}
 
  private:

@@ -87,7 +87,7 @@ void InnerDataset::ReadAhead(ThreadPool& pool,
     const std::shared_ptr<InnerDataset> self = weak.lock();
     if (!self) return;
     const InBackground background;
-    const Errand errand([&] { return is_stopped.load(); });
+    const CancelScope scope([&] { return is_stopped.load(); });
     std::unique_lock lock(self->mu_);
     while (!is_stopped && self->WantsMore()) {
       self->is_reading_ = true;

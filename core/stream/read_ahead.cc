@@ -37,7 +37,7 @@ void ReadAhead::Stop() {
 
 absl::StatusOr<std::unique_lock<std::recursive_timed_mutex>>
 ReadAhead::LockToSave() {
-  if (!Errand::IsUnderway()) return LockInSteps(plan_mu_);
+  if (!CancelScope::IsUnderway()) return LockInSteps(plan_mu_);
   // The holder may need a read that this thread has left for the handler.
   std::unique_lock lock(plan_mu_, std::chrono::seconds(10));
   if (lock) return lock;
@@ -121,7 +121,7 @@ bool ReadAhead::Work(std::unique_lock<std::mutex>& lock) {
 
 void ReadAhead::Help() {
   const InBackground background;
-  const Errand errand([this] { return stopped_.load(); });
+  const CancelScope scope([this] { return stopped_.load(); });
   std::unique_lock lock(mu_);
   while (!stopped_) {
     if (!Work(lock)) work_available_.wait(lock);
@@ -141,7 +141,7 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
         "program is waiting for. It may only take that iterator's state.");
   }
   const absl::Cleanup taken = [this] { taking_ = false; };
-  const Errand errand([&] { return is_cancelled(); });
+  const CancelScope scope([&] { return is_cancelled(); });
   std::unique_lock lock(mu_);
   while (groups_.empty()) {
     lock.unlock();
@@ -166,7 +166,7 @@ absl::StatusOr<std::shared_ptr<ReadAhead::Group>> ReadAhead::Take(
     lock.lock();
   }
   // Python would drop the element for its KeyboardInterrupt.
-  TFSNAP_TRY(Errand::Check());
+  TFSNAP_TRY(CancelScope::Check());
   std::shared_ptr<Group> group = std::move(groups_.front());
   groups_.pop_front();
   group_bytes_ -= group->bytes;

@@ -186,7 +186,7 @@ std::shared_ptr<ReadAhead::Group> Run::Plan(size_t most, bool awaited) {
     if (outcome == Outcome::kElement) {
       group->each.push_back({std::move(ref), stream_->place()});
     } else if (outcome == Outcome::kLost ||
-               (outcome == Outcome::kFailed && Errand::Check().ok())) {
+               (outcome == Outcome::kFailed && CancelScope::Check().ok())) {
       group->each.push_back({{}, stream_->place(), context_.error});
     }
   }

@@ -135,7 +135,7 @@ absl::Status SaveState(View& view, IteratorState* state) {
   if (state->snapshots < snapshots || view.lists.empty()) {
     // An iterator that has read nothing has not looked at its snapshots yet.
     // A signal's handler may have interrupted that very look.
-    if (state->identity.empty() && !Errand::IsUnderway())
+    if (state->identity.empty() && !CancelScope::IsUnderway())
       view.root->Refresh().IgnoreError();
     std::tie(state->identity, state->snapshots) =
         IdentityOf(view.lists, snapshots);
@@ -174,13 +174,22 @@ absl::Status CheckState(const IteratorState& state, RestorePolicy policy,
     const SnapshotList& first = *view->lists[0];
     if (!first.chunks().empty() && first.chunks()[0]->has_plain_records())
       return OtherFiles(first.chunks()[0]->path());
+    if (state.snapshots > 1 && policy == RestorePolicy::kChanges) {
+      return FailedPrecondition(
+          "The iterator's state is from another snapshot than ",
+          first.snapshots()[0]->root(),
+          " or one of those after it, or from another list of them. Even with "
+          "strict=False, a list must keep one of its snapshots. It cannot "
+          "change under `cache`, `concatenate`, or another step that joins "
+          "datasets, but for `mix`. Load the list as it was, or start afresh.");
+    }
     return FailedPrecondition(
         "The iterator's state is from another snapshot than ",
         first.snapshots()[0]->root(),
         state.snapshots > 1 ? " or one of those after it" : "",
         ". A snapshot may be moved or copied, but one that is saved again is "
         "another. Load the original, or start afresh.",
-        state.snapshots > 1 && policy != RestorePolicy::kChanges
+        state.snapshots > 1
             ? " If the list has lost or gained snapshots, pass strict=False."
             : "");
   }

@@ -372,11 +372,11 @@ class Parser {
   void NeedOneLength(const Tree& tree) {
     if (!tree.varies) return;
     status_.Update(FailedPrecondition(
-        "Snapshots have been added to a list, and this dataset cannot take "
-        "them in at the next epoch, because of its `",
+        "A list of snapshots has changed, and this dataset cannot take the new "
+        "ones in at the next epoch, because of the place of its `",
         name_,
-        "` after a `repeat`, `batch` or `mix`. Put that step before those, or "
-        "load the list as it was."));
+        "`. Put that step before any `repeat`, `batch` or `mix`, or load the "
+        "list as it was."));
   }
   void AllowForGrowth() {
     if (top().has_grown) AddRepeat(1);

@@ -221,7 +221,7 @@ void tfsnap_watch_main_thread(int (*where)()) {
 
 // The caller holds the interpreter's lock.
 void tfsnap_raise_after_op(void* type, void* error) {
-  tfsnap::Errand::End();
+  tfsnap::CancelScope::End();
   Py_IncRef(type);
   Py_IncRef(error);
   Py_AddPendingCall(tfsnap::Raise, new tfsnap::Raised{type, error, nullptr});

@@ -31,7 +31,7 @@ int64_t ModifiedNs(const struct stat& stat) {
 
 // Keeps what this process knows of the files that it last appended to, so that
 // an append reads only the frames that other processes have added since.
-class Remembered {
+class RecentFiles {
  public:
   std::unique_ptr<Contents> Take(const std::string& header) {
     std::lock_guard lock(mu_);
@@ -54,7 +54,7 @@ class Remembered {
   std::list<std::unique_ptr<Contents>> files_;
 };
 
-Remembered& remembered = *new Remembered;
+RecentFiles& remembered = *new RecentFiles;
 
 // What is remembered of the file, if it has only been appended to since.
 absl::StatusOr<std::unique_ptr<Contents>> Recall(const LockedFile& file) {

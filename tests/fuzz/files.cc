@@ -33,7 +33,7 @@ std::string Record(absl::string_view payload) {
   return record;
 }
 
-void Chunks(absl::string_view input) {
+void ChunkFiles(absl::string_view input) {
   std::vector<const char*> starts;
   for (const bool verify : {false, true}) {
     starts.clear();
@@ -256,7 +256,7 @@ std::vector<FuzzTarget> FileTargets() {
   PutFixed<uint32_t>(&manifest, 1);
   manifest += Commit{1, 2, 3, 40, 50, 1}.Encode();
   return {
-      {"records", Chunks, InEachCodec(RecordsOf({NumberedRow(2)})), 300},
+      {"records", ChunkFiles, InEachCodec(RecordsOf({NumberedRow(2)})), 300},
       {"record_files", RecordFiles, InEachCodec(Record("one") + Record("")),
        200},
       {"blocks", Blocks, BlockSeeds(), 200},

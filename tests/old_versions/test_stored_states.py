@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import os
 import shutil
 
 import pytest
@@ -81,7 +82,19 @@ def restore(iterator, key):
     return iterator
 
 
-@pytest.mark.parametrize("version, kind, name", each(*KINDS))
+def some(cases):
+    """A third of them, which has each kind and each pipeline. TFSNAP_ALL_STATES asks for all."""
+    kinds, names = (sorted({case.values[n] for case in cases}) for n in (1, 2))
+
+    def is_chosen(version, kind, name):
+        return (version + kinds.index(kind) + names.index(name)) % 3 == 0
+
+    return [
+        case for case in cases if os.environ.get("TFSNAP_ALL_STATES") or is_chosen(*case.values)
+    ]
+
+
+@pytest.mark.parametrize("version, kind, name", some(each(*KINDS)))
 def test_a_checkpoint(version, kind, name):
     begin_epoch = epochs_of(version, kind, name)
     check_rest(version, kind, name, restore(begin_epoch(), f"{kind} {name}"), begin_epoch)
@@ -97,7 +110,7 @@ def test_a_state_as_plain_data(version, kind, name):
     check_rest(version, kind, name, iterator, begin_epoch)
 
 
-@pytest.mark.parametrize("version, kind, name", each("iter", "noisy share"))
+@pytest.mark.parametrize("version, kind, name", some(each("iter", "noisy share")))
 def test_a_restored_iterator_can_be_saved_again(version, kind, name, tmp_path):
     first = restore(epochs_of(version, kind, name)(), f"{kind} {name}")
     path = tf.train.Checkpoint(data=first).write(tmp_path / "again")

@@ -61,7 +61,7 @@ def test_it_takes_no_epoch(package, hundred):
 def test_a_short_dataset_a_step_of_stocks_and_a_bad_count(hundred):
     rows = tfsnap.load(hundred)
     assert "no elements" in rows.take(0).explain(batches=3)
-    assert "the next 2 took" in rows.take_while(lambda n: n < 3).explain(batches=9)
+    assert "the next 2 took" in rows.unique().take(3).explain(batches=9)
     with pytest.raises(ValueError, match="batches"):
         rows.explain(batches=-1)
 

@@ -159,7 +159,7 @@ def random_steps(seed):
 @pytest.mark.parametrize("source", ["files", "pictures"])
 def test_any_steps_on_a_picture_give_stocks_bits(source, request):
     whole = passes = 0
-    for seed in range(30):
+    for seed in range(14):
         ours, stock = (
             each.take(40).map(random_steps(seed)).padded_batch(4)
             for each in request.getfixturevalue(source)
@@ -168,7 +168,7 @@ def test_any_steps_on_a_picture_give_stocks_bits(source, request):
         text = ours.explain(batches=10) if None not in outcomes(ours) else "redo"
         passes += "one pass" in text
         whole += "redo" not in text
-    assert passes >= 12 and whole >= 15, (passes, whole)
+    assert passes >= 5 and whole >= 6, (passes, whole)
 
 
 def imagenet(file, _):

@@ -238,3 +238,8 @@ def test_a_checkpoint_from_when_the_step_was_stocks_goes_on(kind, name, monkeypa
     status = tf.train.Checkpoint(**{key: iterator}).read("checkpoint")
     status.expect_partial().assert_existing_objects_matched()
     assert ints(iterator) == json.loads(Path("notes.json").read_text())[key]
+
+
+def test_two_uses_of_a_global_shuffle_take_turns_at_its_epochs(hundred):
+    shuffled, alike = (tfsnap.load(hundred).global_shuffle(1) for _ in range(2))
+    assert ints(shuffled.concatenate(shuffled)) == ints(alike.repeat(2))

@@ -14,6 +14,11 @@ AUTOTUNE = tf.data.AUTOTUNE
 R = Dataset.range
 
 
+def costly_filter():
+    """Unlike a map, it cannot be moved behind a later step."""
+    return R(90).filter(lambda n: costly_identity(n) != 7)
+
+
 def costly(*values):
     return tf.nest.map_structure(costly_identity, values)
 
@@ -88,6 +93,8 @@ def examples():
 Lines, Records = tf.data.TextLineDataset, tf.data.TFRecordDataset
 
 PARALLEL = {
+    "map, slices": lambda f: R(400).map(costly).skip(30).shard(2, 1).take(150),
+    "map, shuffle": lambda f: R(90).map(costly).shuffle(30, seed=1).take(80),
     "map": lambda f: R(5, 200, 3).map(costly, AUTOTUNE).prefetch(AUTOTUNE),
     "slices": lambda f: Dataset.from_tensor_slices(
         {"a": np.ones((40, 9000)), "b": tf.ragged.range(range(40))}
@@ -149,12 +156,12 @@ ANY_ORDER = {
 }
 
 ONE_PART = {
-    "take": lambda f: R(90).map(costly).take(30),
-    "skip": lambda f: R(90).map(costly).skip(30),
-    "shard": lambda f: R(90).map(costly).shard(4, 0),
-    "shuffle": lambda f: R(90).map(costly).shuffle(30, seed=1).take(80),
+    "take": lambda f: costly_filter().take(30),
+    "skip": lambda f: costly_filter().skip(30),
+    "shard": lambda f: costly_filter().shard(4, 0),
+    "shuffle": lambda f: costly_filter().shuffle(30, seed=1).take(80),
     "repeat": lambda f: R(9).map(costly).shuffle(9, seed=1).cache().repeat(3),
-    "enumerate": lambda f: R(40).map(costly).enumerate(),
+    "enumerate": lambda f: costly_filter().enumerate(),
     "filter, batch": lambda f: R(90).map(costly).filter(lambda n: n % 4 > 0).batch(7),
     "errors, batch": lambda f: R(50).map(checked).ignore_errors().batch(3),
     "batch, errors": lambda f: R(50).map(checked).batch(3).ignore_errors(),

@@ -378,9 +378,7 @@ def test_without_a_prefetch_a_map_sees_a_variable_as_it_is_at_each_step(hundred)
     "build",
     [
         lambda d: d.map(tf.Variable(0, dtype=tf.int64).assign_add).batch(4),
-        lambda d: (
-            d.shuffle(4).map(tf.Variable(0, dtype=tf.int64).assign_add).take_while(lambda _: True)
-        ),
+        lambda d: d.shuffle(4).map(tf.Variable(0, dtype=tf.int64).assign_add).unique(),
     ],
 )
 def test_a_checkpoint_follows_the_external_state_policy(build, hundred):
@@ -453,7 +451,7 @@ def test_padding_takes_stocks_arguments_and_gives_its_errors(save):
 
 def test_after_a_step_of_stocks_our_methods_name_it(hundred):
     def build(dataset):
-        return dataset.shuffle(9, 1).flat_map(Dataset.range).batch(4)
+        return dataset.shuffle(9, 1).unique().batch(4)
 
     ours = build(tfsnap.load(hundred))
     assert ints(ours) == ints(build(Dataset.range(100)))
@@ -466,7 +464,7 @@ def test_after_a_step_of_stocks_our_methods_name_it(hundred):
         tfsnap.ResumableIterator(ours).get_state,
         lambda: tfsnap.mix([ours], [1]),
     ):
-        with pytest.raises(TypeError, match="after `flat_map`"):
+        with pytest.raises(TypeError, match="after `unique`"):
             call()
 
 

@@ -118,7 +118,7 @@ TUNED = """
 import sys, time, tfsnap
 tuned = tfsnap.load(sys.argv[1]).shuffle(9).batch(2).map(abs, -1).prefetch(-1)  # AUTOTUNE
 for make in (iter, tfsnap.ResumableIterator, lambda dataset: dataset.as_numpy_iterator()):
-    for dataset in (tuned, tuned.take_while(lambda _: True)):
+    for dataset in (tuned, tuned.scan(0, lambda state, batch: (state, batch))):
         iterator = make(dataset)
         next(iterator)
         time.sleep(0.3)

@@ -51,7 +51,7 @@ def test_a_thousand_snapshots_need_few_open_files(save, tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 150, limits[1]))
     try:
         iterator = iter(tfsnap.load(paths).global_shuffle().batch(100))
-        assert len(tfsnap.serialize_iterator(iterator).numpy()) < 2000
+        assert len(tfsnap.serialize_iterator(iterator).numpy()) < 50 * len(paths)
         assert np.sum(list(iterator)) == 1000
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)

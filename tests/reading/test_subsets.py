@@ -80,7 +80,7 @@ def test_select_takes_indices_or_a_mask(hundred):
         (lambda d: d.split([90, 10]), ValueError, "add up to 1"),
         (lambda d: d.split(0.9), TypeError, "must be a list"),
         (lambda d: d.global_shuffle(1).take(9).split([0.5, 0.5]), ValueError, "every epoch"),
-        (lambda d: d.flat_map(Dataset.range).split([1]), TypeError, "after `flat_map`"),
+        (lambda d: d.unique().split([1]), TypeError, "after `unique`"),
         (lambda d: d.global_shuffle(1).filter(odd).select([0]), TypeError, "Filter before"),
         (lambda d: d.filter(lambda _: tf.random.uniform([]) < 1)[0], ValueError, "random"),
     ],

@@ -79,6 +79,8 @@ def test_names_come_in_any_form_that_stock_takes(files):
         dataset = tfsnap.TFRecordDataset(names)
         assert isinstance(dataset, tfsnap.Dataset) and records(dataset) == expected
     assert records(npsnap.TFRecordDataset(npsnap.Dataset.list_files(pattern, False))) == expected
+    but_first = npsnap.Dataset.list_files(files[0].replace("00000", "0000[^0]"), False)
+    assert records(npsnap.TFRecordDataset(but_first)) == expected[7:]
     assert records(tfsnap.TFRecordDataset(files[0])) == expected[:7]
 
 

@@ -166,17 +166,15 @@ def test_a_stream_takes_a_longer_list_in_after_what_its_buffers_have(paths):
     assert all(23 <= times[n] <= 31 and 19 <= times[100 + n] <= 27 for n in range(20))
 
 
-def test_a_list_that_has_not_only_grown_is_refused(paths):
-    def mixed(*numbers):
-        sources = [[paths[k] for k in numbers], paths[3]]
-        return tfsnap.mix([tfsnap.load(source).repeat() for source in sources], [1, 1])
+def test_a_change_to_a_list_that_cannot_be_followed_is_refused(paths):
+    def joined(*numbers):
+        return tfsnap.load([paths[k] for k in numbers]).concatenate(tfsnap.load(paths[3]))
 
-    for other in ([0], [0, 2], [2, 0, 1], [0, 2, 1]):
-        with pytest.raises(tf.errors.FailedPreconditionError, match="would start again"):
-            moved(tfsnap.ResumableIterator(mixed(0, 1)), mixed(*other))
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"change under.*concatenate"):
+        moved(tfsnap.ResumableIterator(joined(0, 1)), joined(1, 2))
     old = tfsnap.ResumableIterator(tfsnap.load(paths[:2]).batch(4).repeat())
     for other in (paths[1:], paths[:1]):
         with pytest.raises(tf.errors.FailedPreconditionError):
             moved(old, tfsnap.load(other).batch(4).repeat())
-    with pytest.raises(tf.errors.FailedPreconditionError, match="`repeat` after"):
+    with pytest.raises(tf.errors.FailedPreconditionError, match="the place of its `repeat`"):
         moved(old, tfsnap.load(paths).batch(4).repeat())

@@ -274,9 +274,7 @@ ORDERS = {
     "constant table": lambda n, _: looked_up(permutation(n)),
     "captured table": lambda n, _: looked_up(tf.constant(permutation(n, 500))),
     "generator": lambda n, _: generated(n),
-    "tfsnap's seed": lambda n, path: (
-        tfsnap.load(path).global_shuffle(n).shuffle(5).flat_map(Dataset.from_tensors)
-    ),
+    "tfsnap's seed": lambda n, path: tfsnap.load(path).global_shuffle(n).shuffle(5).unique(),
 }
 
 

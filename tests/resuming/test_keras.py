@@ -262,7 +262,7 @@ def test_a_fit_on_other_data_than_the_callbacks_is_refused(hundred, tmp_path):
             with pytest.raises((ValueError, TypeError), match="the callback's `dataset`"):
                 model.fit(*other, callbacks=[backup], verbose=0)
             assert int(model.optimizer.iterations.numpy()) == 0
-        after_stock = backup.dataset.take_while(lambda x, y: True).take(2).repeat()
+        after_stock = backup.dataset.scan(0, lambda state, x: (state, x)).take(2).repeat()
         model.fit(after_stock, steps_per_epoch=2, callbacks=[backup], verbose=0)
         assert int(model.optimizer.iterations.numpy()) == 2
 

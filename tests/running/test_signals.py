@@ -32,7 +32,7 @@ def on_this_thread(name):
     return ints(awaited(name))
 
 def on_tensorflows_thread(name):
-    return ints(awaited(name).take_while(lambda _: True).prefetch(1))
+    return ints(awaited(name).unique().prefetch(1))
 """
 
 

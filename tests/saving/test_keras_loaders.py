@@ -52,3 +52,18 @@ def test_it_is_saved_in_parts_and_resumed(name, save, tmp_path):
         tfsnap.distributed_save(make(), tmp_path / "resumed").cancel()
         tfsnap.distributed_save(make(), tmp_path / "resumed", resume=True).wait(120)
         assert rows(tfsnap.load(tmp_path / "resumed")) == expected
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        lambda s: (s.map(costly_identity), s.map(tf.negative)),
+        lambda s: (s.map(costly_identity), s.filter(lambda n: n >= 0)),
+        lambda s: (s.map(costly_identity).skip(1),) * 2,
+    ],
+)
+def test_a_shuffle_on_both_sides_of_a_zip_gives_each_its_own_order(sides, save):
+    def make():
+        return Dataset.zip(sides(Dataset.range(20).shuffle(20, seed=1)))
+
+    assert rows(tfsnap.load(save(make()))) == rows(make())

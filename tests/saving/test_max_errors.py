@@ -37,10 +37,7 @@ PIPELINES = {
     ),
     "one part": (
         lambda: (
-            SOURCE.map(checked)
-            .shuffle(1)
-            .batch(19)
-            .apply(tf.data.experimental.assert_cardinality(4))
+            SOURCE.map(checked).unique().batch(19).apply(tf.data.experimental.assert_cardinality(4))
         ),
         [GOOD[:19], GOOD[19:38], GOOD[38:]],
     ),
@@ -65,7 +62,7 @@ def test_only_the_inputs_that_raise_are_left_out(name, tmp_path):
     assert ints(tfsnap.load(tmp_path / "s")) == want and job.progress().skipped == 3
     if "source" not in name:
         assert [int(s.input.split()[-1]) for s in read_skipped(str(tmp_path / "s"))] == [*BAD]
-    assert (parts_of(tmp_path / "s") == 1) == (name in ("one part", "zip", "py_function"))
+    assert (parts_of(tmp_path / "s") == 1) == (name in ("one part", "py_function"))
 
 
 def test_a_corrupt_or_missing_jpeg_costs_only_itself(tmp_path, address):

@@ -14,7 +14,8 @@ INT = tf.TensorSpec([], tf.int64)
 
 
 def costly():
-    return R(64).map(costly_identity)
+    """A map could be moved behind later steps, and this cannot."""
+    return R(64).filter(lambda n: costly_identity(n) >= 0)
 
 
 def parsed():
@@ -42,9 +43,9 @@ CASES = {
     "shuffle alone": (lambda: R(64).shuffle(9), [SHUFFLE], lambda: R(2**20)),
     "shuffle, take": (lambda: costly().shuffle(9).take(5), [SHUFFLE, LATER], costly),
     "cheap take, repeat": (
-        lambda: R(99).take(64).map(costly_identity).repeat(2).batch(2),
+        lambda: R(99).take(64).flat_map(pair).repeat(2),
         ["repeat after"],
-        lambda: R(99).take(64).map(costly_identity).batch(2),
+        lambda: R(99).take(64).flat_map(pair),
     ),
     "filter, batch": (
         lambda: costly().filter(lambda n: n > 1).batch(2),

@@ -178,7 +178,12 @@ def pipelines_of(version):
 
 
 def after_stock(dataset):
+    """Versions 1 and 2 left this step to stock."""
     return dataset.take_while(lambda _: True)
+
+
+def after_scan(dataset):
+    return dataset.scan(0, lambda state, x: (state, x))
 
 
 def distributed(source):
@@ -203,9 +208,11 @@ KINDS = {
     "mapped share": lambda dataset: dataset.host_shard(1, 2).map(shifted, 2).prefetch(2).__iter__,
     "noisy share": lambda dataset: dataset.host_shard(1, 2).map(noisy, 2).prefetch(2).__iter__,
     "replayed share": for_each_replica,
+    "scan, replayed": lambda dataset: distributed(after_scan(dataset)),
+    "scan of a share": lambda dataset: after_scan(dataset.host_shard(1, 2)).__iter__,
 }
 # From version 3 on all kinds have one state, and these have each form of checkpoint around it.
-FORMS = ("iter", "resumable", "distribute", "replayed", "share under stock")
+FORMS = ("iter", "resumable", "distribute", "scan, replayed", "scan of a share")
 
 
 def seen(steps):

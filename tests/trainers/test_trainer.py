@@ -187,6 +187,18 @@ def mistakes(data, folder):
         trainer(packed.batch(2).host_shard(0, 2)).train()
     with pytest.raises(ValueError, match="attend to each other"):
         trainer(packed, transformers.default_data_collator).train()
+    with pytest.raises(ValueError, match="attend to each other"):
+        trainer(packed, transformers.DataCollatorWithFlattening()).train()
+    bloom = transformers.BloomForCausalLM(transformers.BloomConfig(64, 8, 1, 1))
+    with pytest.raises(ValueError, match="takes no `position_ids`"):
+        Trainer(bloom, arguments(folder), None, packed).train()
+    masked = npsnap.load(data).map(lambda row: row | {"loss_mask": row["input_ids"] > 9})
+    with pytest.raises(ValueError, match="'loss_mask' would be ignored"):
+        trainer(masked, transformers.default_data_collator).train()
+    trainer(packed.batch(4), max_steps=1).train()
+    trainer(packed.batch(4), max_steps=2, per_device_train_batch_size=1).train(first)
+    with pytest.raises(ValueError, match="gradient_accumulation_steps=1"):
+        trainer(packed.batch(4), max_steps=2, gradient_accumulation_steps=2).train(first)
     with pytest.raises(ValueError, match="Set `max_steps`"):
         trainer(packed.repeat()).train()
     trainer(packed, max_steps=2).train()

@@ -14,7 +14,7 @@ from typing import Any
 _has_failed = False
 
 
-class _Witness:
+class _UncaughtWatch:
     """Dies with its exception. If no Python code is running then, nothing has caught that."""
 
     def __del__(self) -> None:
@@ -33,7 +33,7 @@ def _witnessed(leave: Callable[..., Any]) -> Any:
             return leave(*arguments, **keywords)
         except SystemExit as leaving:
             if leaving.code not in (None, 0):
-                vars(leaving)["_tfsnap_witness"] = _Witness()
+                vars(leaving)["_tfsnap_witness"] = _UncaughtWatch()
             raise
 
     return witnessed

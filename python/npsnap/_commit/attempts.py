@@ -36,7 +36,7 @@ class Part:
     setbacks: int = 0  # The attempts that were lost or have failed since its last commit.
 
 
-class Trouble(NamedTuple):
+class FailingParts(NamedTuple):
     lost: list[int]
     stalled: list[int]
 
@@ -174,7 +174,7 @@ class Attempts:
             max(part.stalls, self._false_alarms), _MOST_DOUBLINGS
         )
 
-    def trouble(self, workers: int) -> Trouble:
+    def trouble(self, workers: int) -> FailingParts:
         """The parts whose writers are silent, and those that should get a second attempt now.
 
         If all the parts are slow, attempting each twice would double the load. So there are only
@@ -197,7 +197,7 @@ class Attempts:
             if not job.handed_out
             for number in job.needed
         )
-        return Trouble(sorted(lost), sorted(stalled)[: max(max(workers, 1) - seconds, 0)])
+        return FailingParts(sorted(lost), sorted(stalled)[: max(max(workers, 1) - seconds, 0)])
 
     def note_stall(self, number: int, *, again: bool) -> None:
         part = self.parts[number]

@@ -23,7 +23,7 @@ _PARTS, _ELEMENTS = 3, 256  # The sample has up to so many elements of so many p
 _FEW_ELEMENTS, _MORE_PARTS = 64, 16
 
 
-class Finding(NamedTuple):
+class Comparison(NamedTuple):
     difference: str = ""  # It completes "Cannot resume, because".
     compares_values: bool = False  # For the Pipeline that goes on.
 
@@ -108,14 +108,14 @@ def _compare_despite_errors(
 
 def examine(
     root: str, plan: Plan, pipeline: Pipeline, *, finished: bool, may_replace: bool
-) -> Finding:
+) -> Comparison:
     """Warns of what may have changed, and returns what surely has.
 
     With `may_replace`, a difference only costs time, so a likely one counts too.
     """
     now, changed = source_files.changes(root, pipeline.folder)
     if not (pipeline.has_python or (changed and (finished or may_replace))):
-        return Finding()
+        return Comparison()
     commits = read_log(root, plan)
     used = sorted({commit.part for commit in commits if commit.elements})
     by_part = source_files.parts_that_read(pipeline, plan.choices, changed)
@@ -123,7 +123,7 @@ def examine(
     before, names = source_files.stored_stamps(root), {n for p in reading for n in by_part[p]}
     for name in sorted(names) if may_replace or (finished and pipeline.has_helpers) else ():
         if (old := before[name]) and (new := now[name]) and old[0] != new[0]:
-            return Finding(f"its source {name!r} has changed")
+            return Comparison(f"its source {name!r} has changed")
     gone = {name for name in changed if now[name] is None}
     parts = [p for p in used if not gone or gone.isdisjoint(by_part.get(p, ()))]
     parts = sorted(_spread(parts) | _spread([part for part in parts if part in by_part]))
@@ -134,7 +134,7 @@ def examine(
         difference = _compare_despite_errors(root, plan, pipeline, commits, parts)
     if difference:
         cause = f"its source {changed[0]!r}" if changed else "its Python code, or what that reads,"
-        return Finding(f"{cause} has changed: {difference}")
+        return Comparison(f"{cause} has changed: {difference}")
     if finished and changed:
         logger.warning("%s is finished, but its source %r has changed.", root, changed[0])
-    return Finding(compares_values=bool(changed) and difference is not None)
+    return Comparison(compares_values=bool(changed) and difference is not None)

@@ -13,7 +13,7 @@ from npsnap._fs import files
 from npsnap._native.module import core
 from npsnap._plan import elements
 from npsnap._plan import schema as schemas
-from npsnap._plan.host import LeftToStock, Made, Padding
+from npsnap._plan.host import LeftToStock, Padding, StockResult
 from npsnap._plan.schema import Column, Schema
 from npsnap._plan.seeds import Counter, new_key, new_seed, seeds_for_shuffle
 from npsnap._plan.steps.pooling import padding_for
@@ -74,18 +74,18 @@ class NumPyHost:
         zero = b"" if dtype == "string" else 0
         return dtypes.scalar(zero if value is None else value, dtypes.as_numpy(dtype))
 
-    def _padded_batch(self, schema: Schema, given: dict[str, Any], size: int | None) -> Made:
+    def _padded_batch(self, schema: Schema, given: dict[str, Any], size: int | None) -> StockResult:
         rows = _padded(schema, given.get("padded_shapes"))
         shapes = [[-1 if n is None else n for n in leaf.shape] for leaf in schemas.leaves(rows)]
         values = schemas.leaves(padding_for(rows, given.get("padding_values"), self))
-        return Made(schemas.batched(rows, size), None, Padding(shapes, values), None)
+        return StockResult(schemas.batched(rows, size), None, Padding(shapes, values), None)
 
-    def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> Made:
+    def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> StockResult:
         if method in ("map", "filter", "take_while"):
             function = keywords["map_func" if method == "map" else "predicate"]
-            return Made(None, function.on(schema), None, None)
+            return StockResult(None, function.on(schema), None, None)
         if keywords.get("no_padding"):
-            return Made(schemas.batched(schema, None), None, None, None)
+            return StockResult(schemas.batched(schema, None), None, None, None)
         is_full = method == "padded_batch" and keywords.get("drop_remainder")
         return self._padded_batch(schema, keywords, keywords["batch_size"] if is_full else None)
 

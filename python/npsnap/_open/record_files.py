@@ -25,7 +25,7 @@ def _as_list(given: Any) -> list[Any]:
     """One name, or any nest or iterable of them."""
     given = arguments.plain(given)
     if isinstance(given, np.ndarray):
-        return given.ravel().tolist()  # type: ignore[no-any-return]
+        return given.ravel().tolist()
     if isinstance(given, set | frozenset):
         return sorted(given)  # Its own order is another in each process.
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
@@ -42,6 +42,7 @@ def _matching(pattern: str) -> list[str]:
         return [pattern] if files.exists(pattern) else []
     folder = pattern[: pattern.rfind("/", 0, wildcard.start())]
     part, slash, rest = pattern[len(folder) + 1 :].partition("/")
+    part = part.replace("[^", "[!")  # TensorFlow takes both for "none of these".
     found = (f"{folder}/{name}" for name in fnmatch.filter(files.names_in(folder or "/"), part))
     if not slash:
         return list(found)

@@ -30,7 +30,7 @@ def counter_for(function: Function, host: Host) -> Counter | None:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Calling(Step):
+class FunctionStep(Step):
     function: Function
     calls: int | None = None  # As many at once as the user has asked for; 0 for one on each core.
 
@@ -114,7 +114,7 @@ class Calling(Step):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Choosing(Calling):
+class ChoosingStep(FunctionStep):
     """A step that chooses or groups elements by its function's one result."""
 
     def look_back(self, downstream: Downstream) -> Downstream:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 
 from npsnap._plan.builder import KINDS, Downstream, Flow, Program
-from npsnap._plan.calling import Calling
+from npsnap._plan.calling import FunctionStep
 from npsnap._plan.fusing import as_view, fuse
 from npsnap._plan.host import Host
 from npsnap._plan.step import INFINITE, UNKNOWN, Step
@@ -70,7 +70,7 @@ def compile_fused(plan: Step, host: Host, *, may_be_view: bool = True) -> tuple[
     is_view = may_be_view and all(
         step.one_for_one or isinstance(step, Read | Restack | Share) for step in steps
     )
-    has_draws = any(isinstance(step, Calling) and step.counter for step in steps)
+    has_draws = any(isinstance(step, FunctionStep) and step.counter for step in steps)
     program = Program(host, functools.partial(length_of, host=host), has_draws, is_view)
     if any(isinstance(step, Merging) for step in steps):
         keys = (step.counter.key for step in steps if isinstance(step, Shuffle) and step.counter)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from npsnap._base import arguments
 from npsnap._plan.builder import Note, Program
-from npsnap._plan.calling import Calling
+from npsnap._plan.calling import FunctionStep
 from npsnap._plan.pipeline import BasePipeline, Use
 from npsnap._plan.step import Step
 from npsnap._plan.steps.read import Read
@@ -53,7 +53,8 @@ def speed_of(elements: Iterator[Any], count: int) -> str:
 def _shares(plan: Step, program: Program, nanoseconds: Sequence[int]) -> dict[object, float]:
     """By token. The steps that are fused into a view count as its first `load`."""
     steps = list(plan.walk())
-    tokens, shares = {step.token for step in steps}, collections.defaultdict(float)
+    tokens = {step.token for step in steps}
+    shares: dict[object, float] = collections.defaultdict(float)
     for token, label, spent in zip(program.tokens, program.labels, nanoseconds, strict=True):
         named = [step.token for step in steps if step.name.startswith(label)] or [steps[0].token]
         own = token if token in tokens else next((t for t in named if t not in shares), named[0])
@@ -68,7 +69,7 @@ def _advice(step: Step, note: Note) -> list[str]:
         return [
             "Read fewer bytes: pass `columns`, or save smaller types. For a store, pass `cache`."
         ]
-    if not isinstance(step, Calling):
+    if not isinstance(step, FunctionStep):
         return ["Larger batches spread its cost over more rows."]
     advice = [f"{name} runs row by row, since {why}." for name, why in note.by_row.items() if why]
     if note.how == "row by row":

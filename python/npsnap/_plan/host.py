@@ -129,7 +129,7 @@ class Padding(NamedTuple):
     values: list[Any]
 
 
-class Made(NamedTuple):
+class StockResult(NamedTuple):
     """What stock makes of a call whose arguments only it understands."""
 
     schema: Schema
@@ -149,7 +149,7 @@ class Host(Protocol):
     def scalar(self, value: Any, dtype: str) -> Any:
         """Zero for None. Raises ValueError for what the type cannot hold."""
 
-    def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> Made:
+    def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> StockResult:
         """Raises stock's errors. A Function among the keywords stands for itself."""
 
     def function(self, schema: Schema, python: Any) -> Function: ...

@@ -22,7 +22,7 @@ from npsnap._plan.steps.shuffle import GlobalShuffle
 _P = TypeVar("_P", bound="BasePipeline")
 
 
-class Accept(enum.IntEnum):
+class RestorePolicy(enum.IntEnum):
     """What a restore accepts, as RestorePolicy in core/view/checkpoint.h."""
 
     EXACT = 0
@@ -41,7 +41,7 @@ class Use:
     loop: str = ""
     strict: bool = True
     start: str = ""
-    accept: Accept = Accept.EXACT
+    accept: RestorePolicy = RestorePolicy.EXACT
     is_timed: bool = False
 
     def but(self, **changes: Any) -> "Use":

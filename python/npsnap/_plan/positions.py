@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from npsnap._plan import schema as schemas
 from npsnap._plan.builder import Downstream
-from npsnap._plan.calling import Calling
+from npsnap._plan.calling import FunctionStep
 from npsnap._plan.compiler import compile_plan, is_endless, share_in
 from npsnap._plan.fusing import Fused, as_view, fuse, never
 from npsnap._plan.host import Host, LeftToStock
@@ -247,7 +247,7 @@ def with_dense_vectors(plan: Step, host: Host) -> Step:
             return step.but(
                 view=dataclasses.replace(step.view, schema=schemas.with_dense_rows(step.schema))
             )
-        if isinstance(step, Calling) and step.call:
+        if isinstance(step, FunctionStep) and step.call:
             return step.of(step.before, host, step.call).but(counter=step.counter)
         return step
 

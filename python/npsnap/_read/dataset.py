@@ -26,7 +26,7 @@ from npsnap._plan.steps import STEPS
 from npsnap._plan.steps.listed import Listed
 from npsnap._plan.steps.merging import Choose, Sample
 from npsnap._plan.steps.pooling import PackExamples, TokenBatches
-from npsnap._plan.steps.window import LARGEST_WINDOW, Sliding, StackedWindows
+from npsnap._plan.steps.window import LARGEST_WINDOW, StackedWindows, WindowShape
 from npsnap._read.indexing import Indexer
 from npsnap._read.iterator import Iterator
 
@@ -514,7 +514,7 @@ class Dataset:
             arguments.integer(*each, 1, LARGEST_WINDOW) for each in given.items()
         )
         windows = schemas.batched(self._plan.schema, size if drop_remainder else None)
-        sliding = Sliding(size, shift, stride, bool(drop_remainder))
+        sliding = WindowShape(size, shift, stride, bool(drop_remainder))
         return Dataset(StackedWindows(inputs=(self._plan,), sliding=sliding, windows=windows))
 
     def unbatch(self) -> "Dataset":

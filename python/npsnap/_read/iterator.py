@@ -7,7 +7,7 @@ from npsnap._base import errors
 from npsnap._engine.pipeline import Pipeline
 from npsnap._open.wrappers import check_reader
 from npsnap._plan import state as states
-from npsnap._plan.pipeline import Accept, Use
+from npsnap._plan.pipeline import RestorePolicy, Use
 from npsnap._plan.state import State
 
 _OLDEST_STATE = 3
@@ -66,7 +66,7 @@ class Iterator:
                 f"The state has format version {state['version']}, which only tfsnap reads. "
                 "Restore it there once, and take the state again.",
             )
-        accept = Accept.BATCHES if strict else Accept.CHANGES
+        accept = RestorePolicy.BATCHES if strict else RestorePolicy.CHANGES
         self._run = self._pipeline.run(self._use.but(start=text, accept=accept))
         if state.get("ended"):
             self._run = self._pipeline.run(self._use.but(least_epoch=0))

@@ -32,7 +32,7 @@ def as_tensors(batch: Any, *, pins: bool) -> Any:
         if batch.dtype.name == "bfloat16":
             batch = torch.from_numpy(batch.view(np.int16)).view(torch.bfloat16)
         else:
-            batch = torch.from_numpy(np.require(batch, requirements="CW"))
+            batch = torch.from_numpy(np.require(batch, requirements=["C", "W"]))
     is_on_host = isinstance(batch, torch.Tensor) and batch.device.type == "cpu"
     return batch.pin_memory() if pins and is_on_host else batch
 
@@ -76,7 +76,8 @@ def _marked(kind: type) -> type:
 
 
 def as_filler(batch: Any) -> Any:
-    kind: Any = _marked(type(batch))
+    plain: Any = type(batch)
+    kind: Any = _marked(plain)
     if isinstance(batch, torch.Tensor):
         return batch.as_subclass(kind)
     if isinstance(batch, np.ndarray):

@@ -1,9 +1,11 @@
 """From a dataset of rows to what a Trainer's `data_collator` takes."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import transformers
 
 from npsnap._base.arrays import Ragged
 from npsnap._plan import schema as schemas
@@ -37,12 +39,30 @@ def _rows(batch: Any) -> list[Any]:
     return [*map(_as_value, batch.rows() if isinstance(batch, Ragged) else batch)]
 
 
+def _keeps_apart(inputs: Mapping[str, Any], share: dict[str, np.ndarray]) -> bool:
+    if "position_ids" not in inputs or "attention_mask" in inputs:
+        return False
+    examples = ((share["positions"] == 0) & (share["segment_ids"] > 0)).sum()
+    return bool((np.asarray(inputs["position_ids"]) == 0).sum() >= examples)
+
+
+def check_takes_positions(model: Any) -> None:
+    """Only by those does a model of Transformers tell the examples of a packed row apart."""
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model  # Of PEFT's.
+    is_known = isinstance(model, transformers.PreTrainedModel)
+    if is_known and "position_ids" not in inspect.signature(model.forward).parameters:
+        raise ValueError(
+            f"{type(model).__name__} takes no `position_ids`, so the examples of a packed row "
+            "would attend to each other. Leave the packing out, or use `batch_by_tokens`."
+        )
+
+
 def on_shares(collator: Collate, schema: Schema) -> Collate:
     """The collator as a function of a rank's share."""
 
     def collate(share: dict[str, np.ndarray]) -> Any:
         inputs = collator(_rows(share))
-        if is_packed(schema) and ("position_ids" not in inputs or "attention_mask" in inputs):
+        if is_packed(schema) and not _keeps_apart(inputs, share):
             raise ValueError(
                 "The rows are packed, and with this `data_collator` their examples would attend to "
                 "each other. Leave it out, or have it call `npsnap.huggingface.model_inputs`."

@@ -94,15 +94,18 @@ class TrainerMixin(CountingRowsOnce):
     def _collator(self, schema: Any, description: str) -> collating.Collate:
         trainer: Any = self
         if is_packed(schema):  # Trainer would remove the columns that say where examples begin.
+            collating.check_takes_positions(trainer.model)
             return collating.on_shares(
                 self.data_collator if self._has_own_collator else model_inputs, schema
             )
         columns = set(schema) if isinstance(schema, dict) else set()
         masks = columns & {"loss_mask", "assistant_masks", "completion_mask"}
-        if masks and "labels" not in columns and not self._has_own_collator:
+        reaches_collator = self._has_own_collator and not self.args.remove_unused_columns
+        if masks and "labels" not in columns and not reaches_collator:
             raise ValueError(
-                f"The default collator ignores the column {masks.pop()!r}. Use `pack_examples`, or "
-                'add "labels" that are -100 where the mask is 0.'
+                f"The column {masks.pop()!r} would be ignored. Use `pack_examples`, or add "
+                '"labels" that are -100 where the mask is 0. If your own `data_collator` reads it, '
+                "set `remove_unused_columns=False`."
             )
         return collating.on_shares(
             trainer._get_collator_with_removed_columns(self.data_collator, description), schema
@@ -175,7 +178,7 @@ class TrainerMixin(CountingRowsOnce):
         return max(math.ceil(self._batches_in(epoch) / self.args.gradient_accumulation_steps), 1)
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **keywords: Any) -> Any:
-        """As Trainer's. `resume_from_checkpoint=True` passes over one that a crash has cut short."""
+        """As Trainer's. `resume_from_checkpoint=True` passes over an unfinished checkpoint."""
         checkpoint, self._saved = resume_from_checkpoint, None
         if checkpoint is True:
             checkpoint = _last_whole_checkpoint(self.args.output_dir) or True
@@ -187,7 +190,7 @@ class TrainerMixin(CountingRowsOnce):
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> tuple[Any, ...]:
         if dataloader is not self._loader:
-            return super().set_initial_training_values(args, dataloader)  # type: ignore[misc, no-any-return]
+            return super().set_initial_training_values(args, dataloader)  # type: ignore[misc]
         steps, epochs, size = args.max_steps, 2**40, self._global_batch()
         if steps <= 0:
             epochs = math.ceil(args.num_train_epochs)
@@ -198,17 +201,28 @@ class TrainerMixin(CountingRowsOnce):
         first = self._steps_in(0)
         return epochs, first, first * size, steps * size, size, self._batches_in(0), steps
 
+    def _check_steps_are_as_in(self, saved: dict[str, Any]) -> None:
+        pipeline = pipeline_of(self.train_dataset)
+        is_batched = pipeline and pipeline.plan.batch_levels
+        accumulates_alike = saved["accumulated"] == self.args.gradient_accumulation_steps
+        if (is_batched or self.args.dataloader_drop_last) and not accumulates_alike:
+            raise ValueError(
+                f"The checkpoint has `gradient_accumulation_steps={saved['accumulated']}`. That "
+                "must stay if the dataset is batched already, or under `dataloader_drop_last`."
+            )
+        if not is_batched and saved["global_batch"] != self._global_batch():
+            raise ValueError(
+                f"The checkpoint has a global batch of {saved['global_batch']}, and this run one "
+                f"of {self._global_batch()}. Change `per_device_train_batch_size` or "
+                "`gradient_accumulation_steps` to match it, or set `ignore_data_skip`."
+            )
+
     def _init_training_state(self, *args: Any) -> tuple[int, int]:
         epoch, batches = super()._init_training_state(*args)  # type: ignore[misc]
         self._first_step = self.state.global_step
         if not (self._loader and (saved := self._saved)):
             return epoch, batches
-        if (before := saved["global_batch"]) != self._global_batch():
-            raise ValueError(
-                f"The checkpoint has a global batch of {before}, and this run one of "
-                f"{self._global_batch()}. Change `per_device_train_batch_size` or "
-                "`gradient_accumulation_steps` to match it, or set `ignore_data_skip`."
-            )
+        self._check_steps_are_as_in(saved)
         self._loader.load_state_dict(saved["loader"])
         epoch, steps = saved["epoch"], saved["steps"]
         if self._loader.epoch > epoch or (self._counts_epochs and steps >= self._steps_in(epoch)):
@@ -233,6 +247,7 @@ class TrainerMixin(CountingRowsOnce):
                 "epoch": self._epoch,
                 "steps": self.state.global_step - self._first_step,
                 "global_batch": self._global_batch(),
+                "accumulated": self.args.gradient_accumulation_steps,
                 "lengths": self._lengths,
             }
         super()._save_checkpoint(*args, **keywords)  # type: ignore[misc]

@@ -9,7 +9,7 @@ from npsnap._format.snapshot import MARKS, open_snapshot
 from npsnap._native.module import core
 from npsnap._plan import compiler
 from npsnap._plan.builder import as_words
-from npsnap._plan.calling import Calling
+from npsnap._plan.calling import FunctionStep
 from npsnap._plan.pipeline import Use
 from npsnap._plan.step import Step
 from npsnap._plan.view import LARGEST, View
@@ -48,7 +48,7 @@ class Loaded(SourceDataset):
 
     def _describe(self) -> Description:
         pipeline, count = self._pipeline, self._count
-        steps = [step for step in pipeline.plan.walk() if isinstance(step, Calling)]
+        steps = [step for step in pipeline.plan.walk() if isinstance(step, FunctionStep)]
         hashes = [s.function.hash() for s in steps if isinstance(s.function, PythonFunction)]
         identities = [found and found.identity for found in map(open_snapshot, pipeline.paths)]
         can_cut = count is not None and pipeline.program.is_view and not pipeline.share

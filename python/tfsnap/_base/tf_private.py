@@ -43,6 +43,8 @@ from tensorflow.python.saved_model import nested_structure_coder, save_context
 from tensorflow.python.trackable import base as trackable
 from tensorflow.python.types import distribute as distribute_types
 
+from npsnap._base.callers import calls_from
+
 _T = TypeVar("_T")
 Spec = Any  # A nest of tf.TypeSpec.
 
@@ -552,3 +554,8 @@ def with_leaves(like: Any, values: Iterable[Any]) -> Any:
 def leaves_up_to(shallow: Any, whole: Any) -> list[Any]:
     """The parts of a nest that stand where a shallower one has its leaves."""
     return list(nest.flatten_up_to(shallow, whole))
+
+
+def is_called_by_a_strategy() -> bool:
+    """A strategy adds a `rebatch` that it rewrites later, and so must find in the graph."""
+    return any(calls_from("tensorflow.python.distribute.input_lib"))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from npsnap._base import arguments, dtypes
 from npsnap._fs import files
 from npsnap._plan import schema as schemas
-from npsnap._plan.host import LeftToStock, Local, Made, Padding
+from npsnap._plan.host import LeftToStock, Local, Padding, StockResult
 from npsnap._plan.schema import Column, Schema
 from npsnap._plan.seeds import Counter, derive_seed, new_key, new_seed, seeds_for_shuffle
 from npsnap._plan.view import View
@@ -73,7 +73,7 @@ class TensorFlowHost:
             return blank_dataset(spec)
         return VariantDataset(tf_private.variant_of(self._before), spec, [self._before])
 
-    def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> Made:
+    def call(self, schema: Schema, method: str, keywords: dict[str, Any]) -> StockResult:
         before, keywords = self._elements(schema), as_callables(keywords)
         with tf_private.marking_given_seeds():
             made = getattr(tf.data.Dataset, method)(before, **keywords)
@@ -94,7 +94,7 @@ class TensorFlowHost:
             known = [tf.get_static_value(shape) for shape in shapes]
             if all(shape is not None for shape in known):
                 padding = Padding([shape.tolist() for shape in known], values)
-        return Made(specs.as_schema(made.element_spec), function, padding, Local(made))
+        return StockResult(specs.as_schema(made.element_spec), function, padding, Local(made))
 
     def function(self, schema: Schema, python: Any) -> UserFunction:
         return (

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npsnap._plan.steps.interleave import Inner
+from npsnap._plan.steps.interleave import InnerSpec
 from tfsnap._base import tf_private
 from tfsnap._functions.element_function import ElementFunction
 from tfsnap._graph import op_kinds
@@ -75,10 +75,10 @@ def _obstacle(trace: ElementFunction) -> str:
     return ""
 
 
-def inner_of(trace: ElementFunction) -> Inner:
+def inner_of(trace: ElementFunction) -> InnerSpec:
     last = _made_by(trace.graph.outputs[0])
     if trace.graph.control_outputs and any(op.type == "Assert" for op in trace.working_ops):
-        return Inner(_obstacle(trace))
+        return InnerSpec(_obstacle(trace))
     slices = last.type == "TensorSliceDataset" and _are_the_columns(last.inputs, trace)
     slices &= all(column.shape.rank for column in trace.inputs)
-    return Inner(_obstacle(trace), slices, _batches(last, trace), _records(last, trace))
+    return InnerSpec(_obstacle(trace), slices, _batches(last, trace), _records(last, trace))

@@ -52,7 +52,8 @@ class _Picture:
         return self.measure()
 
     def but(self, **changes: Any) -> "_Picture":
-        return dataclasses.replace(self, **{"measure": lambda: self.shape} | changes)
+        changes.setdefault("measure", lambda: self.shape)
+        return dataclasses.replace(self, **changes)
 
     def then(self, step: str, *arguments: Any, **changes: Any) -> "_Picture":
         return self.but(

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from npsnap._plan.host import BatchedCode, Code, Draw
-from npsnap._plan.steps.interleave import Inner
+from npsnap._plan.steps.interleave import InnerSpec
 from tfsnap._base import specs, tf_private
 from tfsnap._base.tf_private import Spec
 from tfsnap._base.variant_dataset import blank_dataset
@@ -113,7 +113,7 @@ class UserFunction:
         return batched_function.keeps_rows_apart(self.trace)
 
     @functools.cached_property
-    def inner(self) -> Inner:
+    def inner(self) -> InnerSpec:
         """For a function that returns a dataset."""
         return inner_of(self.trace)
 

@@ -4,6 +4,7 @@ Those steps choose by position, so the elements stay the same. What is then befo
 cheap, and a save can be cut there. Keras's loaders of images and of time series need that.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -37,6 +38,7 @@ class _Mover:
         self._graph, self.function = graph, FunctionDef()
         self._body = Scope(self.function.node_def, in_function=True)
         self._columns = 0
+        self._uses = Counter(name for node in graph.upstream() for name in data_inputs(node))
         self.captured: list[tuple[str, int]] = []  # The maps' other inputs, and their types.
 
     def _is_pure_map(self, node: NodeDef) -> bool:
@@ -62,6 +64,9 @@ class _Mover:
 
     def deferred(self, node: NodeDef) -> _Deferred:
         graph = self._graph
+        # The users of one shuffle take turns at its orders, which copies of it would not.
+        if self._uses[node.name] > 1:
+            return self._source(node)
         if self._is_pure_map(node):
             return self._call(node, self.deferred(graph.node(node.input[0])))
         if node.op not in _BY_POSITION:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npsnap._plan.pipeline import Accept
+from npsnap._plan.pipeline import RestorePolicy
 from tfsnap._train.distribute import input_for
 from tfsnap._train.strategy_input import UNKNOWN, Feed, Position, epoch_of, report
 
@@ -93,6 +93,6 @@ class Passes:
 
     def restore(self, description: str, epoch: int, steps: int) -> None:
         # Keras counts steps, so the batch size must stay.
-        position = self._begun().restore(description, Position(epoch, steps), Accept.EXACT)
+        position = self._begun().restore(description, Position(epoch, steps), RestorePolicy.EXACT)
         epoch_of(self._input.epoch_key, position.next_epoch, reset=True)
         self._epoch, self.steps, self._steps_before = position.epoch, steps, steps - position.steps

@@ -8,12 +8,12 @@ from typing import Any
 import tensorflow as tf
 
 from npsnap._plan import state as states
-from npsnap._plan.pipeline import Accept
+from npsnap._plan.pipeline import RestorePolicy
 from tfsnap._base import tf_private
 from tfsnap._engine.pipeline import Pipeline
 from tfsnap._migrations.old_plans import Layout, layouts_of
 
-Convert = Callable[[Pipeline, str, Accept], str]  # Restores a state, and takes it again.
+Convert = Callable[[Pipeline, str, RestorePolicy], str]  # Restores a state, and takes it again.
 
 
 def as_text(state: Any) -> str:
@@ -25,7 +25,7 @@ def as_text(state: Any) -> str:
 
 
 def resume(
-    pipeline: Pipeline, text: str, accept: Accept, convert: Convert, refusal: Exception
+    pipeline: Pipeline, text: str, accept: RestorePolicy, convert: Convert, refusal: Exception
 ) -> None:
     """For a state that the pipeline has refused. That may be one of today from an old layout.
 

@@ -15,7 +15,7 @@ from npsnap._fs import files
 from npsnap._open import about, record_files
 from npsnap._open.alignment import check_alignment
 from npsnap._plan import compiler, explain, methods, positions, selecting
-from npsnap._plan.calling import Calling
+from npsnap._plan.calling import FunctionStep
 from npsnap._plan.explain import Line
 from npsnap._plan.fusing import fuse, never
 from npsnap._plan.host import LeftToStock
@@ -141,12 +141,12 @@ class Dataset(PicklableDataset):
             return self._left_to_stock(
                 self._by_stock(call.method, **call.keywords), call.method, str(why)
             )
-        if isinstance(step, Calling):
+        if isinstance(step, FunctionStep):
             step.function.note_step()
         if host.is_eager:
             return Dataset(plan)
         # In a graph, only a dataset from outside it can go on counting epochs.
-        if self._is_eager and self._pipeline.counts_epochs and not isinstance(step, Calling):
+        if self._is_eager and self._pipeline.counts_epochs and not isinstance(step, FunctionStep):
             return Dataset(plan, is_eager=True)
         if isinstance(fuse(plan, never), Read):
             return Dataset(plan)
@@ -449,7 +449,7 @@ def _method(name: str) -> Callable[..., Any]:
     @tf_private.unconverted
     @functools.wraps(stock)
     def method(self: Dataset, *args: Any, **keywords: Any) -> Any:
-        if name not in STEPS:
+        if name not in STEPS or (name == "rebatch" and tf_private.is_called_by_a_strategy()):
             return self._left_to_stock(
                 self._by_stock(name, *args, **keywords), name, "tfsnap has no such step"
             )

@@ -5,7 +5,7 @@ from absl import logging
 
 from npsnap._base import errors
 from npsnap._plan import state as states
-from npsnap._plan.pipeline import Accept, Use
+from npsnap._plan.pipeline import RestorePolicy, Use
 from npsnap._plan.seeds import new_key
 from npsnap._plan.state import State
 from tfsnap._base import tf_private
@@ -43,21 +43,26 @@ class Loop:
         with tf.device("CPU:0"):
             return ops.tfsnap_state(self._use.loop)
 
-    def _start_from(self, pipeline: Pipeline, text: str, accept: Accept) -> str:
+    def _start_from(self, pipeline: Pipeline, text: str, accept: RestorePolicy) -> str:
         self._run(pipeline, self._use.but(start=text, accept=accept))
         return self.state_as_text().numpy().decode()
 
-    def go_on_from(self, text: str, accept: Accept | None = None) -> None:
+    def go_on_from(self, text: str, accept: RestorePolicy | None = None) -> None:
         """By default it accepts what a checkpoint's restore may."""
         if accept is None:
-            accept = Accept.BATCHES if self._use.strict else Accept.CHANGES
+            accept = RestorePolicy.BATCHES if self._use.strict else RestorePolicy.CHANGES
         try:
             self._run(self._pipeline, self._use.but(start=text, accept=accept))
         except tf.errors.FailedPreconditionError as error:
             old_states.resume(self._pipeline, text, accept, self._start_from, error)
 
     def restore_described(
-        self, description: str, epoch: int, steps: int, ended: bool, accept: Accept | None = None
+        self,
+        description: str,
+        epoch: int,
+        steps: int,
+        ended: bool,
+        accept: RestorePolicy | None = None,
     ) -> None:
         text = old_states.of_distributed(description, epoch, steps, ended)
         if text is None:
@@ -88,7 +93,9 @@ class Loop:
         Raises:
             tf.errors.FailedPreconditionError: The state is from other data, or another order.
         """
-        self.go_on_from(old_states.as_text(state), Accept.BATCHES if strict else Accept.CHANGES)
+        self.go_on_from(
+            old_states.as_text(state), RestorePolicy.BATCHES if strict else RestorePolicy.CHANGES
+        )
         if state.get("ended"):
             self._run(self._pipeline, self._use.but(least_epoch=0))
 

@@ -50,12 +50,12 @@ def TFRecordDataset(
     given = compression_type, buffer_size, num_parallel_reads
     if not tf.executing_eagerly():  # As in the function of an `interleave`.
         schemes.provide("s3")
-        return tf.data.TFRecordDataset(filenames, *given, name)  # type: ignore[no-any-return]
+        return tf.data.TFRecordDataset(filenames, *given, name)
     how = record_files.reading(*given, index, cache, cache_bytes)
     try:
         is_dataset = isinstance(filenames, tf.data.Dataset)
         names = plan_of_values(filenames) if is_dataset else record_files.listed(filenames)
     except LeftToStock as why:
         stock = tf.data.TFRecordDataset(filenames, how.compression, *given[1:], name)
-        return AfterStock(stock, [], list, ("TFRecordDataset", "stock's", str(why)))  # type: ignore[return-value]
+        return AfterStock(stock, [], list, ("TFRecordDataset", "stock's", str(why)))
     return Dataset(record_files.records(names, how, TensorFlowHost()))

@@ -9,7 +9,7 @@ import tensorflow as tf
 from absl import logging
 
 import tfsnap
-from npsnap._plan.pipeline import Accept
+from npsnap._plan.pipeline import RestorePolicy
 from npsnap._plan.seeds import new_key
 from npsnap._plan.state import State
 from tfsnap._base import tf_private
@@ -215,7 +215,7 @@ class ReplayedFeed(Feed):
         return json.dumps(self._described())
 
     def restore(
-        self, description: str, position: Position, accept: Accept | None = None
+        self, description: str, position: Position, accept: RestorePolicy | None = None
     ) -> Position:
         saved = json.loads(description.partition("\n")[0]) if description.startswith("{") else {}
         # Version 1 had no core count, and used this machine's.

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npsnap._plan.pipeline import Accept, Use
+from npsnap._plan.pipeline import RestorePolicy, Use
 from npsnap._plan.seeds import new_key
 from npsnap._plan.state import State
 from npsnap._plan.steps.share import Shares
@@ -119,7 +119,7 @@ class _SeekingFeed(Loop, Feed):
         return self.state_as_text()
 
     def restore(
-        self, description: str, position: Position, accept: Accept | None = None
+        self, description: str, position: Position, accept: RestorePolicy | None = None
     ) -> Position:
         if old_states.of_distributed(description, *position) is not None:
             self.restore_described(description, *position, accept)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from npsnap._plan.pipeline import Accept
+from npsnap._plan.pipeline import RestorePolicy
 from npsnap._plan.seeds import new_key
 from npsnap._plan.state import State
 from tfsnap._base import tf_private
@@ -53,7 +53,7 @@ class Feed(abc.ABC):
 
     @abc.abstractmethod
     def restore(
-        self, description: str, position: Position, accept: Accept | None = None
+        self, description: str, position: Position, accept: RestorePolicy | None = None
     ) -> Position:
         """Moves the iterator, and returns its position."""
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from npsnap._plan.builder import Downstream, Flow, Program
-from npsnap._plan.calling import Choosing, counter_for
+from npsnap._plan.calling import ChoosingStep, counter_for
 from npsnap._plan.host import Host, LeftToStock, Padding
 from npsnap._plan.schema import Schema
 from npsnap._plan.step import INFINITE, UNKNOWN, Call, Step
@@ -11,7 +11,7 @@ from npsnap._plan.steps.batch import collation
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Buckets(Choosing):
+class Buckets(ChoosingStep):
     batches: Schema
     boundaries: list[int]
     sizes: list[int]

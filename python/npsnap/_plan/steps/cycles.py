@@ -49,7 +49,7 @@ class Cycle(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Cycling(Step):
+class CycleStep(Step):
     cycle: Cycle
 
     makes_elements = True

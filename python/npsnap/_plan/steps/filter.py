@@ -4,12 +4,12 @@ import dataclasses
 from typing import Any, ClassVar
 
 from npsnap._plan.builder import Downstream, Flow, Program
-from npsnap._plan.calling import Choosing, counter_for
+from npsnap._plan.calling import ChoosingStep, counter_for
 from npsnap._plan.host import Host
 from npsnap._plan.step import UNKNOWN, Call, Step
 
 
-class Judging(Choosing):
+class PredicateStep(ChoosingStep):
     """A step that keeps some of the elements, by a predicate."""
 
     method: ClassVar[str]
@@ -37,7 +37,7 @@ class Judging(Choosing):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Filter(Judging):
+class Filter(PredicateStep):
     # Its mask, once a later step has needed all its verdicts.
     evaluated: list[Any] = dataclasses.field(default_factory=list)
 

@@ -2,7 +2,7 @@
 
 from npsnap._plan.builder import Downstream, Flow, Program
 from npsnap._plan.step import UNKNOWN, Step
-from npsnap._plan.steps.map import When
+from npsnap._plan.steps.map import MapTiming
 
 
 class IgnoreErrors(Step):
@@ -18,7 +18,9 @@ class IgnoreErrors(Step):
         # Maps that can fail have run by now. What is left is reading, whose errors a host must
         # not skip, and making batches.
         computes = not flow.all_computed and bool(flow.batch_levels or not downstream.divide)
-        program.stage("map", not flow.is_impure, When.DECIDING if computes else When.LATE, False)
+        program.stage(
+            "map", not flow.is_impure, MapTiming.DECIDING if computes else MapTiming.LATE, False
+        )
         program.stage("ignore_errors", bool(self.call.keywords["log_warning"]))
         flow.can_share_rows &= not computes
         return flow

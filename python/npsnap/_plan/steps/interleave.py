@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from npsnap._plan import schema as schemas
 from npsnap._plan.builder import Downstream, Flow, Note, Program
-from npsnap._plan.calling import Calling
+from npsnap._plan.calling import FunctionStep
 from npsnap._plan.host import Host, LeftToStock
 from npsnap._plan.schema import Schema
 from npsnap._plan.step import Call, Step
-from npsnap._plan.steps.cycles import Cycle, Cycling
+from npsnap._plan.steps.cycles import Cycle, CycleStep
 from npsnap._plan.steps.records import Reading, Records, as_record_files
 from npsnap._plan.steps.unbatch import Unbatch
 from npsnap._plan.steps.window import StackedWindows, Window
 
 
-class Inner(NamedTuple):
+class InnerSpec(NamedTuple):
     """What the host sees of the dataset that a function makes of an element."""
 
     obstacle: str = ""  # Why it may give other elements when it is made again.
@@ -26,7 +26,7 @@ class Inner(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Interleave(Cycling, Calling):
+class Interleave(CycleStep, FunctionStep):
     elements: Schema
 
     @classmethod
@@ -38,7 +38,7 @@ class Interleave(Cycling, Calling):
             host.call(before.schema, call.method, call.keywords),
             Cycle.of(call.keywords, host),
         )
-        inner: Inner = made.function.inner
+        inner: InnerSpec = made.function.inner
         if inner.obstacle:
             raise LeftToStock(inner.obstacle)
         call = Call(call.method, call.keywords | {"map_func": made.function}, made.original)

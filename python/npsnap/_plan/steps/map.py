@@ -5,13 +5,13 @@ import enum
 
 from npsnap._plan import schema as schemas
 from npsnap._plan.builder import BatchSize, Downstream, Flow, Program
-from npsnap._plan.calling import Calling, counter_for
+from npsnap._plan.calling import FunctionStep, counter_for
 from npsnap._plan.host import BatchedCode, Function, Host, LeftToStock
 from npsnap._plan.schema import Schema
 from npsnap._plan.step import Call, Step
 
 
-class When(enum.IntEnum):
+class MapTiming(enum.IntEnum):
     """When a stream runs a map; core/stream/stages/map.cc has more."""
 
     LATE = 0
@@ -24,7 +24,7 @@ def _is_cheap(batched: BatchedCode | str) -> bool:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Map(Calling):
+class Map(FunctionStep):
     one_for_one = True
 
     @classmethod
@@ -71,25 +71,27 @@ class Map(Calling):
     def _computed(self) -> frozenset[int]:
         return frozenset(r for r, source in enumerate(self.function.sources) if source is None)
 
-    def schedule(self, downstream: Downstream) -> tuple[BatchedCode | str, When]:
+    def schedule(self, downstream: Downstream) -> tuple[BatchedCode | str, MapTiming]:
         batched = self.batched(
             downstream.deciding | downstream.exact if downstream.fixed_groups else self._computed
         )
         when = self._when(downstream, batched)
-        return batched if when == When.LATE else self.batched(self._computed), when
+        return batched if when == MapTiming.LATE else self.batched(self._computed), when
 
-    def _when(self, downstream: Downstream, batched: BatchedCode | str) -> When:
+    def _when(self, downstream: Downstream, batched: BatchedCode | str) -> MapTiming:
         function = self.function
         cannot_fail = not isinstance(batched, str) and not batched.may_fail and function.is_pure
         if downstream.need_late_maps or cannot_fail:
-            return When.LATE
+            return MapTiming.LATE
         decides = not downstream.deciding.isdisjoint(self._computed)
         if downstream.ignore_errors or (decides and not function.is_pure):
-            return When.DECIDING
+            return MapTiming.DECIDING
         if decides and not _is_cheap(batched):
-            return When.IN_PASSING  # So that it runs once, and not again for the output.
+            return MapTiming.IN_PASSING  # So that it runs once, and not again for the output.
         return (
-            When.LATE if downstream.keep_errors_in_place or downstream.divide else When.IN_PASSING
+            MapTiming.LATE
+            if downstream.keep_errors_in_place or downstream.divide
+            else MapTiming.IN_PASSING
         )
 
     def look_back(self, downstream: Downstream) -> Downstream:
@@ -99,13 +101,16 @@ class Map(Calling):
             sizing=behind(downstream.sizing),
             exact=self.function.exact_inputs(downstream.exact),
         )
-        if self.schedule(downstream)[1] == When.LATE:
+        if self.schedule(downstream)[1] == MapTiming.LATE:
             return here
         return here.but(compute_all=True, fixed_groups=False)
 
     def add_to(self, program: Program, downstream: Downstream, *flows: Flow) -> Flow:
         (flow,), function, (batched, when) = flows, self.function, self.schedule(downstream)
-        is_late, decides = when == When.LATE, not downstream.deciding.isdisjoint(self._computed)
+        is_late, decides = (
+            when == MapTiming.LATE,
+            not downstream.deciding.isdisjoint(self._computed),
+        )
         self.limit_lead(
             program,
             flow,
@@ -116,7 +121,7 @@ class Map(Calling):
         program.stage("map", not flow.is_impure, when, True, *words)
         if decides or not downstream.sizing.isdisjoint(self._computed):
             self.note_choice(program)
-        program.draws_choose |= when == When.DECIDING and function.is_surely_random
+        program.draws_choose |= when == MapTiming.DECIDING and function.is_surely_random
         if self._asks_for("use_unbounded_threadpool"):
             program.threads = max(program.threads, self.threads)
         if not _is_cheap(batched) and not flow.batch_levels and function.does_work:
@@ -139,7 +144,7 @@ def add_own_function(program: Program, flow: Flow, function: Function) -> None:
     """Adds a map with a function that only changes the form of the columns."""
     sources = [-1 if source is None else source for source in function.sources]
     words = [-1, [], 1, *program.function(function.code), function.used, sources, 0]
-    program.stage("map", not flow.is_impure, When.LATE, True, *words)
+    program.stage("map", not flow.is_impure, MapTiming.LATE, True, *words)
 
 
 def add_flat_rows(program: Program, flow: Flow, schema: Schema) -> None:

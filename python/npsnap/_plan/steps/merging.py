@@ -13,8 +13,15 @@ from npsnap._plan import schema as schemas
 from npsnap._plan.builder import SAMPLE, Downstream, Flow, Program
 from npsnap._plan.host import Host, LeftToStock
 from npsnap._plan.schema import Column, Schema
+from npsnap._plan.seeds import Key
 from npsnap._plan.step import INFINITE, UNKNOWN, Call, Step
 from npsnap._plan.steps.share import Share
+from npsnap._plan.steps.shuffle import GlobalShuffle
+
+
+def _reshuffles_in(plan: Step) -> set[Key]:
+    counters = (step.counter for step in plan.walk() if isinstance(step, GlobalShuffle))
+    return {each.key for each in counters if each and not each.keeps_order and each.pinned is None}
 
 
 def _checked(inputs: Sequence[Any], host: Host) -> tuple[Step, ...]:
@@ -22,6 +29,9 @@ def _checked(inputs: Sequence[Any], host: Host) -> tuple[Step, ...]:
         raise LeftToStock("one of its datasets is not from tfsnap")
     if any(isinstance(step, Share) for each in inputs for step in each.chain()):
         raise LeftToStock("it comes after `host_shard`")
+    shuffles = [key for each in inputs for key in _reshuffles_in(each)]
+    if len(set(shuffles)) < len(shuffles):  # They would have to take turns at its epochs.
+        raise LeftToStock("its datasets have one `global_shuffle`. Give each its own")
     if not host.is_eager:
         raise LeftToStock("it is in a tf.function")
     return tuple(inputs)
@@ -176,7 +186,7 @@ class Sample(Merging):
         """The bits of the running sums, which stock's multinomial computes from logarithms."""
         logits = np.zeros(len(self.inputs)) if self.weights is None else np.log(self.weights)
         shares = [math.exp(float(logit) - float(logits.max())) for logit in logits]
-        return np.cumsum(shares).view(np.int64).tolist()  # type: ignore[no-any-return]
+        return np.cumsum(shares).view(np.int64).tolist()
 
     def add_to(self, program: Program, downstream: Downstream, *flows: Flow) -> Flow:
         flow, slot = Flow.merging(flows), program.slot(self.counter, SAMPLE)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from npsnap._plan import schema as schemas
 from npsnap._plan.builder import BatchSize, Downstream, Flow, Program
-from npsnap._plan.host import Host, Made
+from npsnap._plan.host import Host, StockResult
 from npsnap._plan.schema import Column, Schema
 from npsnap._plan.step import INFINITE, UNKNOWN, Step
 from npsnap._plan.steps.batch import collation
@@ -164,7 +164,7 @@ class PackExamples(Pooling):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class TokenBatches(Pooling):
-    padded: Made
+    padded: StockResult
 
     method = "batch_by_tokens"
     added_levels = 1

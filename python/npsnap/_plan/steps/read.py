@@ -9,7 +9,7 @@ from npsnap._plan.builder import GLOBAL_SHUFFLE, Downstream, Flow, Program
 from npsnap._plan.schema import Schema
 from npsnap._plan.step import Step
 from npsnap._plan.steps.batch import collation
-from npsnap._plan.steps.map import Map, When
+from npsnap._plan.steps.map import Map, MapTiming
 from npsnap._plan.view import View
 
 
@@ -94,16 +94,16 @@ class Restack(Step):
     def _for_rows(self, downstream: Downstream) -> Downstream:
         return downstream.batching(self.size).but(one_for_one=downstream.one_for_one)
 
-    def _when(self, downstream: Downstream) -> When:
+    def _when(self, downstream: Downstream) -> MapTiming:
         """The rows' maps run when their batch is computed. That is as early as any of them asks."""
-        when, downstream = When.LATE, self._for_rows(downstream)
+        when, downstream = MapTiming.LATE, self._for_rows(downstream)
         for step in reversed(self.before.chain()):
             when = max(when, step.schedule(downstream)[1]) if isinstance(step, Map) else when
             downstream = step.look_back(downstream)
         return when
 
     def look_back(self, downstream: Downstream) -> Downstream:
-        is_early = self._when(downstream) != When.LATE
+        is_early = self._when(downstream) != MapTiming.LATE
         rows = self._for_rows(downstream)
         return rows.but(need_late_maps=True, compute_all=rows.compute_all or is_early)
 
@@ -111,7 +111,7 @@ class Restack(Step):
         (flow,) = flows
         program.stage("restack", *collation(program, flow, self.before.schema))
         flow.begin_batches(self.size, self.drops)
-        if (when := self._when(downstream)) != When.LATE:
+        if (when := self._when(downstream)) != MapTiming.LATE:
             program.stage("map", not flow.is_impure, when, False)
             flow.can_share_rows, flow.all_computed = False, True
         return flow

@@ -9,7 +9,7 @@ from npsnap._plan.builder import Downstream, Flow, Note, Program
 from npsnap._plan.host import Host
 from npsnap._plan.schema import Column, Schema
 from npsnap._plan.step import Step
-from npsnap._plan.steps.cycles import Cycling
+from npsnap._plan.steps.cycles import CycleStep
 from npsnap._plan.steps.listed import Listed, as_strings
 
 RECORD = Column("string", ())
@@ -54,7 +54,7 @@ def as_record_files(names: Step, host: Host) -> Step:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Records(Cycling):
+class Records(CycleStep):
     """Its input gives the files' names. It has a call only if it stands for an `interleave`."""
 
     reading: Reading

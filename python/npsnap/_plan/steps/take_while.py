@@ -1,10 +1,10 @@
 """`take_while`."""
 
 from npsnap._plan.builder import Downstream, Flow, Program
-from npsnap._plan.steps.filter import Judging
+from npsnap._plan.steps.filter import PredicateStep
 
 
-class TakeWhile(Judging):
+class TakeWhile(PredicateStep):
     method = "take_while"
 
     def look_back(self, downstream: Downstream) -> Downstream:

@@ -31,13 +31,9 @@ class Unbatch(Step):
         )
 
     def length(self, *before: int) -> int:
-        return (
-            before[0]
-            if before[0] < 0
-            else before[0] * self.rows_in_each
-            if self.rows_in_each
-            else UNKNOWN
-        )
+        if before[0] < 0:
+            return before[0]
+        return before[0] * self.rows_in_each if self.rows_in_each else UNKNOWN
 
     def with_index(self, before: Step, host: Host) -> None:
         return None

@@ -9,20 +9,20 @@ from npsnap._plan.host import Host, LeftToStock
 from npsnap._plan.schema import Column, Schema
 from npsnap._plan.step import Call, Step
 from npsnap._plan.steps.batch import collation
-from npsnap._plan.steps.map import When, add_own_function
+from npsnap._plan.steps.map import MapTiming, add_own_function
 from npsnap._plan.view import View
 
 LARGEST_WINDOW = 2**31 - 1
 
 
-class Sliding(NamedTuple):
+class WindowShape(NamedTuple):
     size: int
     shift: int
     stride: int
     drops: bool
 
     @classmethod
-    def of(cls, given: dict[str, Any], host: Host) -> "Sliding":
+    def of(cls, given: dict[str, Any], host: Host) -> "WindowShape":
         shift = given["size"] if given["shift"] is None else given["shift"]
         numbers = [host.integer(n, 1) for n in (given["size"], shift, given["stride"])]
         if max(numbers) > LARGEST_WINDOW:
@@ -32,7 +32,7 @@ class Sliding(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class _Windowing(Step):
-    sliding: Sliding
+    sliding: WindowShape
     windows: Schema
 
     makes_elements = True
@@ -68,7 +68,7 @@ class _Windowing(Step):
 
     def _add_stacking(self, program: Program, flow: Flow) -> None:
         if flow.computed:  # Each row is computed once, and not for each of its windows.
-            program.stage("map", not flow.is_impure, When.IN_PASSING, False)
+            program.stage("map", not flow.is_impure, MapTiming.IN_PASSING, False)
         program.stage("window", *self.sliding, *collation(program, flow, self.before.schema))
         flow.batch_levels, flow.batch = 0, BatchSize()
         flow.can_share_rows = flow.all_computed = False
@@ -85,7 +85,7 @@ class Window(_Windowing):
         if not all(isinstance(leaf, Column) and leaf.kind != "sparse" for leaf in leaves):
             raise LeftToStock("its elements have a part that is neither dense nor ragged")
         made = host.call(before.schema, call.method, call.keywords)
-        sliding = Sliding.of(call.keywords, host)
+        sliding = WindowShape.of(call.keywords, host)
         return cls(inputs=(before,), call=call, sliding=sliding, windows=made.schema)
 
     def add_to(self, program: Program, downstream: Downstream, *flows: Flow) -> Flow:
