@@ -43,7 +43,7 @@ def chat(folder: Path) -> None:
     turns = [[run(job, turn) for job in ("npsnap", "trl")] for turn in range(REPEATS.value)]
     measures = (
         ("The time to the first step", "{:.1f} s"),
-        ("The share of the rows' tokens that is padding", "{:.2%}"),
+        ("The share of the rows' tokens that is left empty", "{:.2%}"),
         ("The time to resume at nine tenths of an epoch", "{:.2f} s"),
     )
     for n, (what, form) in enumerate(measures):

@@ -32,6 +32,13 @@ def _packed(path: Any) -> tfsnap.Dataset:
     return tfsnap.load(path).global_shuffle(1).pack_examples(LENGTH).batch(32)
 
 
+def _bytes_read_by(hosts: int, batches: tfsnap.Dataset) -> int:
+    before = bytes_read()
+    for host in range(hosts):
+        batches.at_epoch(0).host_shard(host, hosts).reduce(0, lambda n, _: n + 1)
+    return bytes_read() - before
+
+
 def splitting(folder: Path) -> None:
     for name in MAIN:
         whole = tfsnap.load(saved(folder, name))
@@ -69,20 +76,16 @@ def packing(folder: Path) -> None:
     padded = sum(batch["tokens"].size for batch in by_tokens.as_numpy_iterator())
     report("Padding of `batch_by_tokens(8192)`", f"{1 - _lengths().sum() / padded:.2%}")
 
-    stored = sum(file.stat().st_size for file in Path(path, "chunks").iterdir())
     sources = [tfsnap.load(path).global_shuffle(seed) for seed in (1, 2)]
     even, uneven = (tfsnap.mix(sources, w).pack_examples(LENGTH) for w in ([1, 1], [7, 3]))
-    for name, batches, passes in (
-        ("`pack_examples`", _packed(path), 1),
-        ("`pack_examples` after an even mix", even.batch(32), 2),
-        ("`pack_examples` after a mix of 7 to 3", uneven.batch(32), 10 / 7),
-        ("`batch_by_tokens`", by_tokens, 1),
+    for name, batches in (
+        ("`pack_examples`", _packed(path)),
+        ("`pack_examples` after an even mix", even.batch(32)),
+        ("`pack_examples` after a mix of 7 to 3", uneven.batch(32)),
+        ("`batch_by_tokens`", by_tokens),
     ):
-        before = bytes_read()
-        for host in range(4):
-            batches.host_shard(host, 4).reduce(0, lambda n, _: n + 1)
-        ratio = (bytes_read() - before) / stored / passes
-        report(f"Bytes that 4 hosts read together, under {name}", f"{ratio:.2f}x")
+        ratio = _bytes_read_by(4, batches) / _bytes_read_by(1, batches)
+        report(f"Bytes that 4 hosts read together, against one, under {name}", f"{ratio:.2f}x")
 
 
 def packing_at_scale(folder: Path) -> None:

@@ -19,8 +19,8 @@ import npsnap
 from npsnap.huggingface import TrainerMixin
 
 
-def load_chats(files: list[str], tokenizer: Any, snapshot: Path, length: int) -> tuple[Any, Any]:
-    """Packed rows for training and for evaluation. The first call tokenises, on all cores."""
+def save_chats(files: list[str], tokenizer: Any, snapshot: Path) -> None:
+    """All processes may call this. One tokenises, and a finished snapshot is left as it is."""
 
     def tokens_of(messages: list[Any], **options: bool) -> list[int]:
         return tokenizer.apply_chat_template(messages, return_dict=False, **options)
@@ -35,13 +35,14 @@ def load_chats(files: list[str], tokenizer: Any, snapshot: Path, length: int) ->
                 loss_mask[begin : len(tokens_of(messages[: turn + 1]))] = True
         return {"input_ids": tokens, "loss_mask": loss_mask.tolist()}
 
-    # All processes may call this. One writes, and a finished snapshot is left as it is.
     npsnap.save(npsnap.from_files(files, tokenize), snapshot, resume=True).wait()
+
+
+def load_chats(snapshot: Path, length: int) -> tuple[Any, Any]:
+    """Packed rows for training and for evaluation."""
     train, held_out = npsnap.load(snapshot).split([0.98, 0.02])
-    return (
-        train.global_shuffle(seed=1).pack_examples(length, too_long="drop"),
-        held_out.pack_examples(length, too_long="drop"),
-    )
+    train = train.global_shuffle(seed=1).pack_examples(length, too_long="drop")
+    return train, held_out.pack_examples(length, too_long="drop")
 
 
 class Trainer(TrainerMixin, transformers.Trainer):
@@ -62,10 +63,11 @@ def main() -> None:
     if left:
         parser.error("the number of processes must divide --global_batch")
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
-    train, held_out = load_chats(
-        options.files, tokenizer, options.output / "tokens", options.length
-    )
+    resumes = any(options.output.glob("*/trainer_state.json"))
+    if not resumes:  # A checkpoint goes on with the tokens that it began with.
+        tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
+        save_chats(options.files, tokenizer, options.output / "tokens")
+    train, held_out = load_chats(options.output / "tokens", options.length)
     arguments = transformers.TrainingArguments(
         str(options.output),
         per_device_train_batch_size=1,
@@ -77,7 +79,7 @@ def main() -> None:
     )
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype="float32")
     trainer = Trainer(model, arguments, train_dataset=train, eval_dataset=held_out)
-    trainer.train(resume_from_checkpoint=any(options.output.glob("*/trainer_state.json")))
+    trainer.train(resume_from_checkpoint=resumes)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from workloads import Columns
 datasets.disable_progress_bars()
 
 
-def as_table(columns: Columns) -> pa.Table:
+def _as_table(columns: Columns) -> pa.Table:
     """Tensors of one shape are flat lists of a fixed size, which both read fastest."""
 
     def array(column: Any) -> pa.Array:
@@ -69,7 +69,7 @@ class Lance(_Table):
     """It scans in order, and shuffles by taking a permutation's rows, as its samplers do."""
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
-        return functools.partial(lance.write_dataset, as_table(columns), self.path)
+        return functools.partial(lance.write_dataset, _as_table(columns), self.path)
 
     def setups(self) -> Sequence[Any]:
         """The batches that one call takes."""
@@ -104,7 +104,7 @@ class HuggingFace(_Table):
     """Its files are mapped into memory, and the "arrow" format hands out slices of them."""
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
-        return functools.partial(datasets.Dataset(as_table(columns)).save_to_disk, self.path)
+        return functools.partial(datasets.Dataset(_as_table(columns)).save_to_disk, self.path)
 
     def setups(self) -> Sequence[Any]:
         """A shuffle of the indices, or of an iterable's shards and a buffer."""

@@ -23,22 +23,21 @@ LENGTH, BATCH = 1024, 8
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-class Counting:
-    """Notes the time of its first step, and counts the tokens that are not padding."""
+class Timed:
+    """Notes the time of its first step."""
 
-    first_step, tokens = 0.0, 0
+    first_step = 0.0
 
     def training_step(self, model: Any, inputs: Any, *_: Any) -> torch.Tensor:
         self.first_step = self.first_step or time.perf_counter()
-        self.tokens += int((inputs["input_ids"] != 0).sum())
         return torch.zeros(())
 
 
-class Ours(Counting, chat_fine_tune.Trainer):
+class Ours(Timed, chat_fine_tune.Trainer):
     pass
 
 
-class Theirs(Counting, trl.SFTTrainer):
+class Theirs(Timed, trl.SFTTrainer):
     pass
 
 
@@ -50,7 +49,9 @@ def new_trainer(job: str, chats: str, folder: Path, tokenizer: Any) -> tuple[Any
     given = {"per_device_train_batch_size": BATCH, "num_train_epochs": 1, "save_steps": 0.9}
     given |= {"output_dir": str(folder), "use_cpu": True, "bf16": False, "disable_tqdm": True}
     if job == "npsnap":
-        rows, _ = chat_fine_tune.load_chats([chats], tokenizer, folder / "tokens", LENGTH)
+        if not any(folder.glob("*/trainer_state.json")):
+            chat_fine_tune.save_chats([chats], tokenizer, folder / "tokens")
+        rows, _ = chat_fine_tune.load_chats(folder / "tokens", LENGTH)
         return Ours(model, transformers.TrainingArguments(**given), train_dataset=rows), rows
     loaded = datasets.load_dataset("json", data_files=chats, cache_dir=str(folder / "cache"))
     train = loaded["train"].train_test_split(0.02, seed=0)["train"]
@@ -65,7 +66,10 @@ def main(job: str, chats: str, folder: Path) -> None:
     trainer, rows = new_trainer(job, chats, folder, tokenizer)
     trainer.train()
     first_step = trainer.first_step - start
-    padding = 1 - trainer.tokens / LENGTH / sum(1 for _ in rows)
+    used = [
+        (row["segment_ids"] > 0).sum() if job == "npsnap" else len(row["input_ids"]) for row in rows
+    ]
+    padding = 1 - float(sum(used)) / LENGTH / len(used)
 
     late = min(folder.glob("checkpoint-*"), key=lambda path: int(path.name.split("-")[1]))
     start = time.perf_counter()

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import zephon
 from zephon.build_index import build_index
 
-from contenders.arrow import as_table
 from contenders.base import Contender
 from workloads import Columns
 
@@ -20,7 +20,12 @@ class Zephon(Contender):
     keeps_order = False
 
     def writer(self, columns: Columns) -> Callable[[], Any]:
-        table, size = as_table(columns), -(-self.count // _SHARDS)
+        """Values are raw bytes, since Zephon would make a Python list of a list column."""
+        raw = {
+            key: [v if isinstance(v, bytes) else v.tobytes() for v in c]
+            for key, c in columns.items()
+        }
+        table, size = pa.table(raw), -(-self.count // _SHARDS)
 
         def write() -> None:
             self.path.mkdir()
@@ -45,10 +50,17 @@ class Zephon(Contender):
         )
         return zephon.Pipeline(source).batch(self.batch, drop_last=False)
 
+    def _decoded(self, key: str, values: list[bytes]) -> Any:
+        sample = self.sample[key]
+        if isinstance(sample, bytes):
+            return values
+        if self.variable:
+            return [np.frombuffer(value, sample.dtype) for value in values]
+        return np.frombuffer(b"".join(values), sample.dtype).reshape(-1, *sample.shape)
+
     def _collated(self, batch: Any) -> Columns:
         rows = [record.payload for record in batch.records]
-        join: Any = list if self.variable else np.stack
-        return {key: join([row[key] for row in rows]) for key in self.sample}
+        return {key: self._decoded(key, [row[key] for row in rows]) for key in self.sample}
 
     def batches(self, shuffled: bool) -> Any:
         class Epoch:

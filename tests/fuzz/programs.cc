@@ -54,6 +54,7 @@ TestProgram SmallProgram(absl::string_view stages) {
   program.views[3] =
       TestProgram(SmallSource({"source 0 1 2 1"}, {-1}), {}).views[0];
   program.arrays.emplace_back();
+  program.columns = absl::StrContains(stages, "zip 2") ? 2 : 1;
   program.ahead = 0;
   program.repeatable = false;  // So that each state has a bookmark of its own.
   return program;

@@ -48,7 +48,7 @@ def test_the_chat_example_learns_only_answers_and_resumes(tmp_path):
     assert row["input_ids"][row["loss_mask"]].tolist() == [9, 3, 9, 3]
     last = max((tmp_path / "out").glob("checkpoint-*"), key=lambda path: int(path.name[11:]))
     assert json.loads((last / "trainer_state.json").read_text())["epoch"] == 2
-    data_code = re.search(r"def load_chats.*?\n\n\n", EXAMPLE.read_text(), re.DOTALL)[0]
+    data_code = re.search(r"def save_chats.*?(?=class Trainer)", EXAMPLE.read_text(), re.DOTALL)[0]
     assert len(data_code.strip().splitlines()) <= 30
 
 

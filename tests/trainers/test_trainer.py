@@ -189,7 +189,7 @@ def mistakes(data, folder):
         trainer(packed, transformers.default_data_collator).train()
     with pytest.raises(ValueError, match="attend to each other"):
         trainer(packed, transformers.DataCollatorWithFlattening()).train()
-    bloom = transformers.BloomForCausalLM(transformers.BloomConfig(64, 8, 1, 1))
+    bloom = transformers.BloomForCausalLM(transformers.BloomConfig(vocab_size=64, n_layer=1))
     with pytest.raises(ValueError, match="takes no `position_ids`"):
         Trainer(bloom, arguments(folder), None, packed).train()
     masked = npsnap.load(data).map(lambda row: row | {"loss_mask": row["input_ids"] > 9})
