@@ -31,10 +31,14 @@ absl::StatusOr<std::unique_ptr<Stage>> Arguments::Parse(
     StreamContext* context, std::unique_ptr<Stage> source) {
   Arguments self(context);
   if (source) self.stack_.push_back(std::move(source));
+  const auto awaits_collate = [&] {
+    return !self.stack_.empty() && self.stack_.back()->needs_collate();
+  };
   for (const std::string& stage : context->program.stages) {
     self.Read(stage);
     const auto maker = StagesByName().find(self.Word());
     if (self.Check(maker != StagesByName().end())) {
+      self.Check(!awaits_collate() || maker->first == "collate");
       std::unique_ptr<Stage> made = maker->second(self);
       made->name = maker->first;
       made->number = &stage - context->program.stages.data();
@@ -45,7 +49,7 @@ absl::StatusOr<std::unique_ptr<Stage>> Arguments::Parse(
                              "\", which is malformed or from a later release.");
     }
   }
-  if (self.stack_.size() == 1) return self.Input();
+  if (self.stack_.size() == 1 && !awaits_collate()) return self.Input();
   return InvalidArgument("The stream's stages do not fit together.");
 }
 

@@ -175,6 +175,8 @@ class Stage {
   virtual ViewStage* Stored() { return input().Stored(); }
   // What its refs' origins are.
   virtual Gives gives() const { return input().gives(); }
+  // Whether its refs are groups that only a "collate" right after it can take.
+  virtual bool needs_collate() const { return false; }
   virtual int columns() const { return input().columns(); }
 
   // A stage that chooses nothing leaves no trace in a state, so that it may be

@@ -27,6 +27,7 @@ class Buckets : public ExaminingStage {
   }
 
   Gives gives() const override { return Gives::kRowGroups; }
+  bool needs_collate() const override { return true; }
   void StartPass() override {
     for (auto& bucket : buckets_) bucket.clear();
     ExaminingStage::StartPass();

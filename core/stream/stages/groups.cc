@@ -18,6 +18,7 @@ class Groups : public Stage {
   }
 
   Gives gives() const override { return Gives::kRowGroups; }
+  bool needs_collate() const override { return true; }
 
   void StartPass() override {
     rows_.clear();

@@ -13,6 +13,7 @@ class TokenBatches : public PoolingStage {
       : PoolingStage(arguments, "batch_by_tokens", /*groups=*/256) {}
 
   Gives gives() const override { return Gives::kRowGroups; }
+  bool needs_collate() const override { return true; }
 
   // The refs are those of a group's rows.
   absl::StatusOr<Table> ComputeOwn(Refs refs, const Request& request) override {
