@@ -78,7 +78,7 @@ def _advice(step: Step, note: Note) -> list[str]:
         advice.append(
             "It is held to one thread. If its calls may overlap, raise `num_parallel_calls`."
         )
-    return [*advice, "Move what is the same in every epoch into the pipeline that you save."]
+    return [*advice, "Save what is the same in every epoch, but keep images encoded."]
 
 
 def explained(pipeline: BasePipeline, batches: Any, start: Callable[[Use], TimedRun]) -> str:
