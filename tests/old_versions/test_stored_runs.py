@@ -40,6 +40,7 @@ def global_batches(epoch):
 
 @pytest.mark.parametrize("name", PIPELINES)
 @pytest.mark.parametrize("kind", ITERATORS)
+@pytest.mark.long
 def test_each_kind_has_the_orders_that_plain_iteration_had(kind, name, notes):
     """A replay of stock's steps has orders of its own."""
     like = kind if name == "no_snapshot" else "iter"

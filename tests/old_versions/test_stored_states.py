@@ -83,11 +83,11 @@ def restore(iterator, key):
 
 
 def some(cases):
-    """A third of them, which has each kind and each pipeline. TFSNAP_ALL_STATES asks for all."""
+    """A fifth of them, spread over kinds and pipelines. TFSNAP_ALL_STATES asks for all."""
     kinds, names = (sorted({case.values[n] for case in cases}) for n in (1, 2))
 
     def is_chosen(version, kind, name):
-        return (version + kinds.index(kind) + names.index(name)) % 3 == 0
+        return (version + kinds.index(kind) + names.index(name)) % 5 == 0
 
     return [
         case for case in cases if os.environ.get("TFSNAP_ALL_STATES") or is_chosen(*case.values)
@@ -101,7 +101,7 @@ def test_a_checkpoint(version, kind, name):
 
 
 @pytest.mark.parametrize(
-    "version, kind, name", each("numpy", "resumable share", "distribute", having="state")
+    "version, kind, name", some(each("numpy", "resumable share", "distribute", having="state"))
 )
 def test_a_state_as_plain_data(version, kind, name):
     begin_epoch = epochs_of(version, kind, name)

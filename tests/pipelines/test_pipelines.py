@@ -320,6 +320,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize("seed", range(15))
+@pytest.mark.long
 def test_random_pipelines_equal_their_first_pass(seed, address, save):
     def build():
         rng = random.Random(seed)

@@ -127,6 +127,7 @@ for make in (iter, tfsnap.ResumableIterator, lambda dataset: dataset.as_numpy_it
 """
 
 
+@pytest.mark.long
 def test_only_a_pipeline_with_a_step_of_stocks_runs_stocks_tuner(hundred):
     verbose = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "model=2"}
     log = subprocess.check_output(

@@ -98,6 +98,7 @@ def test_a_read_of_one_element_notices_another_chunks_bytes(start, share, while_
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_forked_child_indexes_while_its_parent_reads(save, processes):
     code = """
         import itertools, os, signal, threading

@@ -83,6 +83,7 @@ def test_a_batch_that_nothing_shares_is_not_copied(hundred):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_workers_of_a_data_loader(hundred, processes):
     pytest.importorskip("torch")
     code = """

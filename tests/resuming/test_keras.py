@@ -72,6 +72,7 @@ def test_an_interrupted_fit_ends_as_an_uninterrupted_one(case, hundred, tmp_path
     assert "tfsnap" not in caplog.text
 
 
+@pytest.mark.long
 def test_a_resumed_fit_adopts_the_seeds_of_its_training_and_validation_data(hundred, tmp_path):
     def run(folder, seed, interrupt=None):
         train, validation = (pairs(hundred, lambda d: d.global_shuffle(), seed) for _ in range(2))
@@ -101,6 +102,7 @@ def test_it_trains_as_fit_does_alone(options, hundred, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+@pytest.mark.long
 def test_kills_and_sigterm_change_nothing(backend, hundred, processes, tmp_path):
     pytest.importorskip(backend)
 
@@ -121,6 +123,7 @@ def test_kills_and_sigterm_change_nothing(backend, hundred, processes, tmp_path)
 
 @pytest.mark.parametrize("make", [pairs, unknown])
 @pytest.mark.parametrize("step", [3, 7])
+@pytest.mark.long
 def test_sigterm_reaches_the_programs_own_handler_after_a_backup(make, step, hundred, tmp_path):
     def handler(*_):
         raise Stop
@@ -380,6 +383,7 @@ def test_a_later_callback_of_keras_is_not_taken_to_have_no_state(hundred, tmp_pa
         (r"in epoch_iterator(\.enumerate_epoch\(\))?:", r"in copy(epoch_iterator)\1:"),
     ],
 )
+@pytest.mark.long
 def test_a_keras_whose_fit_has_changed_is_refused_before_a_step(old, new, hundred, tmp_path):
     def copy(epochs):
         other = object.__new__(type(epochs))

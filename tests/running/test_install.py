@@ -136,6 +136,7 @@ def test_a_missing_compiler_or_cache_is_explained(environment, processes):
         assert message in process.log.read_text()
 
 
+@pytest.mark.long
 def test_a_module_on_another_tensorflow_is_rebuilt_without_importing_that(environment, tmp_path):
     (tmp_path / "site/npsnap/_core.json").write_text('{"tensorflow": "another"}')
     compiler = script(

@@ -97,6 +97,7 @@ def test_a_wait_goes_on_under_a_handler_that_does_not_raise(processes, tmp_path)
         ("with pytest.raises(SystemExit): sys.exit(2)", 0),
     ],
 )
+@pytest.mark.long
 def test_an_exit_that_reports_a_failure_cancels_the_save(ending, status, processes, tmp_path):
     code = f"tfsnap.distributed_save(Dataset.range(600).map(slowly), sys.argv[1])\n{ending}"
     processes.finish(processes.script(code, tmp_path / "s", header=HEADER), status)

@@ -107,6 +107,7 @@ def test_a_killed_caller_is_resumed_by_its_script_and_by_the_command(processes, 
     assert not (path / "tfsnap/staging").exists()
 
 
+@pytest.mark.long
 def test_a_paused_caller_is_fenced_off_and_joins_when_it_wakes(processes, tmp_path):
     rng, path = random.Random(3), tmp_path / "s"
     paused = processes.script(SAVE + "job.wait()", path, header=HEADER)
@@ -186,6 +187,7 @@ def with_own_tmpfs(folder, size):
     return prefix
 
 
+@pytest.mark.long
 def test_a_worker_without_the_callers_file_system_is_explained(processes, tmp_path, monkeypatch):
     monkeypatch.setattr(timing, "STALE_LOOKUP", 1)
     prefix = with_own_tmpfs(tmp_path / "data", "1m")
@@ -198,6 +200,7 @@ def test_a_worker_without_the_callers_file_system_is_explained(processes, tmp_pa
             tfsnap.distributed_save(Dataset.range(9), tmp_path / "data/s", cluster.address).wait(60)
 
 
+@pytest.mark.long
 def test_a_full_disk_costs_neither_a_save_nor_earlier_appends(processes, tmp_path):
     code = """
         import os, pathlib, pytest

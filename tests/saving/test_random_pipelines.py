@@ -42,6 +42,7 @@ def count_compared(check, seeds, *arguments):
 
 
 @pytest.mark.parametrize("check", [check_save, check_restore])
+@pytest.mark.long
 def test_random_pipelines(check, files):
     assert count_compared(check, range(20), files) >= 16
 

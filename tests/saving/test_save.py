@@ -276,6 +276,7 @@ def test_threads_open_no_port_and_show_progress(tmp_path, capsys):
     assert re.search(r"100%.* 4 elements", capsys.readouterr().err)
 
 
+@pytest.mark.long
 def test_hundreds_of_saves_and_loads_leak_nothing(tmp_path):
     dataset = Dataset.from_tensor_slices(np.zeros((3, 100_000))).map(lambda x: x + 1)
 

@@ -87,6 +87,7 @@ def from_items(_, function):
 @pytest.mark.slow
 @pytest.mark.parametrize("on_workers", [False, True])
 @pytest.mark.parametrize("make", [from_items, from_lines])
+@pytest.mark.long
 def test_a_python_function_that_hangs_gets_a_second_attempt(
     make, on_workers, workers, tmp_path, caplog
 ):

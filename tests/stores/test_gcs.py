@@ -21,6 +21,7 @@ def store():
         yield running
 
 
+@pytest.mark.long
 def test_only_what_is_needed_is_fetched_and_other_reads_keep_their_buffer(store, save):
     tokens = np.random.default_rng(0).integers(0, 50_000, (4000, 1024), np.int32)
     local = save(Dataset.from_tensor_slices(tokens), compression=None)

@@ -297,6 +297,7 @@ def test_a_store_that_stalls_holds_up_neither_ctrl_c_nor_a_drop(server, path, pr
     ("skip", "steps"),  # The first batch reads nothing of "b", though a filter looks ahead.
     [(19_992, ""), (19_992, ".map(lambda n: n + 0)"), (14_000, ".filter(lambda n: n >= 0)")],
 )
+@pytest.mark.long
 def test_signals_in_a_stall_cost_no_row_and_can_save(skip, steps, server, path, processes):
     for name, start in (("a", 0), ("b", 20_000)):
         numbers = Dataset.from_tensor_slices(tf.range(start, start + 20_000))
