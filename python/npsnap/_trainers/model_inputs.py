@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 IGNORED = -100  # A label that takes no part in a loss.
-_MASKS = ("loss_mask", "assistant_masks", "completion_mask")
+MASKS = ("loss_mask", "assistant_masks", "completion_mask")
 
 
 def is_packed(columns: Any) -> bool:
@@ -59,7 +59,7 @@ def model_inputs(packed_batch: Any) -> dict[str, Any]:
     is_padding, positions = column("segment_ids") == 0, column("positions")
     positions = torch.where(is_padding, is_padding.cumsum(1) - 1, positions)  # One more example.
     is_ignored = is_padding | (positions == 0)  # The token before that is another example's.
-    for name in batch.keys() & _MASKS:
+    for name in batch.keys() & MASKS:
         is_ignored |= column(name) == 0
     labels = column("labels") if "labels" in batch else tokens
     starts = torch.nonzero(positions.flatten() == 0).flatten()

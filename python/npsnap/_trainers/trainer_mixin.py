@@ -19,7 +19,7 @@ from npsnap._plan.steps import Shuffle
 from npsnap._plan.steps.shuffle import GlobalShuffle
 from npsnap._trainers import collating
 from npsnap._trainers.loader import check_not_shared, pipeline_of
-from npsnap._trainers.model_inputs import is_packed, model_inputs
+from npsnap._trainers.model_inputs import MASKS, is_packed, model_inputs
 from npsnap._trainers.rank_loader import RankLoader
 from npsnap._trainers.trainer_losses import CountingRowsOnce
 
@@ -99,7 +99,7 @@ class TrainerMixin(CountingRowsOnce):
                 self.data_collator if self._has_own_collator else model_inputs, schema
             )
         columns = set(schema) if isinstance(schema, dict) else set()
-        masks = columns & {"loss_mask", "assistant_masks", "completion_mask"}
+        masks = columns.intersection(MASKS)
         reaches_collator = self._has_own_collator and not self.args.remove_unused_columns
         if masks and "labels" not in columns and not reaches_collator:
             raise ValueError(
